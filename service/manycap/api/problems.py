@@ -1,0 +1,59 @@
+"""Every refusal as `application/problem+json` (RFC 9457)."""
+
+from collections.abc import Mapping
+from http import HTTPStatus
+from typing import Any
+
+from fastapi import FastAPI, Request
+from fastapi.exceptions import RequestValidationError
+from fastapi.responses import JSONResponse
+from pydantic import BaseModel, Field
+from starlette.exceptions import HTTPException
+
+from manycap.engine.query import Query
+from manycap.errors import BadQuery, QueueFull, RequestError
+
+MEDIA_TYPE = "application/problem+json"
+
+
+class Problem(BaseModel):
+    type: str = "about:blank"
+    title: str
+    status: int
+    detail: str = Field(description="What to change.")
+
+
+def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
+    content = {MEDIA_TYPE: {"schema": Problem.model_json_schema()}}
+    return {
+        status: {"description": HTTPStatus(status).phrase, "content": content}
+        for status in statuses
+    }
+
+
+def handle_errors(app: FastAPI) -> None:
+    @app.exception_handler(RequestError)
+    async def refused(_: Request, error: RequestError) -> JSONResponse:
+        headers = {"Retry-After": "1"} if isinstance(error, QueueFull) else None
+        return _problem(error.status, str(error), headers)
+
+    @app.exception_handler(RequestValidationError)
+    async def bad_query(_: Request, error: RequestValidationError) -> JSONResponse:
+        return _problem(BadQuery.status, " ".join(map(_in_words, error.errors())))
+
+    @app.exception_handler(HTTPException)
+    async def no_route(_: Request, error: HTTPException) -> JSONResponse:
+        detail = f"{error.detail}. POST a photo to /caption, or see /docs."
+        return _problem(error.status_code, detail, error.headers)
+
+
+def _in_words(fault: Mapping[str, Any]) -> str:
+    name = fault["loc"][-1]
+    if fault["type"] == "extra_forbidden":
+        return f"There is no parameter '{name}'. Use: {', '.join(Query.model_fields)}."
+    return f"{name}: {fault['msg']}."
+
+
+def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return JSONResponse(problem.model_dump(), status, headers, MEDIA_TYPE)

@@ -1,0 +1,170 @@
+"""The command line. Each command imports what it needs, so that serving never loads PyTorch."""
+
+import logging
+import sys
+from collections.abc import Iterator
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Annotated, Literal
+
+import typer
+from pydantic import ValidationError
+
+from manycap.errors import ManycapError
+from manycap.settings import Settings
+
+app = typer.Typer(
+    help="Captions for photos.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+)
+
+Models = Annotated[Path | None, typer.Option(help="A bundle's folder. Default: the one shipped.")]
+Data = Annotated[
+    Path, typer.Option(exists=True, dir_okay=False, help="Captions in Karpathy's JSON format.")
+]
+
+
+@app.command()
+def serve(
+    host: str = "127.0.0.1",
+    port: Annotated[int, typer.Option(min=0, max=65535)] = 8000,
+    models: Models = None,
+) -> None:
+    """Run the HTTP service."""
+    import uvicorn
+
+    from manycap.api.app import create_app
+    from manycap.engine.model import Model
+    from manycap.engine.scheduler import Scheduler
+
+    settings = _settings(models)
+    model = Model(settings)
+    model.warm_up()
+    logging.getLogger(__name__).info("Serving %s on the %s", model.manifest.model, model.device)
+    with Scheduler(model, settings) as scheduler:
+        uvicorn.run(create_app(scheduler, settings), host=host, port=port)
+
+
+@app.command()
+def pull(models: Models = None) -> None:
+    """Download what serving needs, so that it starts with no network."""
+    from manycap.engine.bundle import Bundle
+    from manycap.engine.hub import backbone_weights
+
+    settings = _settings(models)
+    typer.echo(backbone_weights(Bundle(settings.models).manifest.backbone, settings.cache))
+
+
+@app.command()
+def train(
+    head: Literal["hcva", "epspa", "all"],
+    data: Data,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="The run's folder. Name it again to resume.")
+    ],
+    text: Annotated[
+        Path | None,
+        typer.Option(
+            exists=True, dir_okay=False, help="JSON lines of captions that have no photo."
+        ),
+    ] = None,
+    init: Annotated[
+        str | None, typer.Option(help="A bundle's folder, or 'scratch'. Default: the one shipped.")
+    ] = None,
+    preset: Literal["default", "paper", "tiny"] = "default",
+    variant: Annotated[
+        Literal["whole", "epm-attention", "epm", "transformer"],
+        typer.Option(help="EPSPA's encoder, for the paper's ablation."),
+    ] = "whole",
+    max_minutes: Annotated[
+        float | None,
+        typer.Option(
+            min=0, help="Stop after this much training. The run can be resumed or exported."
+        ),
+    ] = None,
+) -> None:
+    """Train a head, or resume its training."""
+    with _needing_extra("train"):
+        from manycap.engine.bundle import Bundle
+        from manycap.training import train as training
+
+    settings = _settings(None if init in (None, "scratch") else Path(str(init)))
+    bundle = None if init == "scratch" else Bundle(settings.models)
+    heads = list(training.NETWORKS) if head == "all" else [head]
+    finished = training.train(
+        heads, data, text, out, bundle, preset, variant, max_minutes, settings
+    )
+    typer.echo(
+        f"Finished. Next: manycap export {out} --out BUNDLE"
+        if finished
+        else "Stopped at the time limit. Run the same command again to carry on."
+    )
+
+
+@app.command()
+def export(
+    run: Annotated[Path, typer.Argument(help="The folder that `manycap train` wrote.")],
+    out: Annotated[Path, typer.Option(file_okay=False, help="The bundle's folder.")],
+    terms: Annotated[
+        str | None, typer.Option(help="Terms of use, for the manifest and /info.")
+    ] = None,
+) -> None:
+    """Turn a run into a bundle, checked against PyTorch."""
+    with _needing_extra("train"):
+        from manycap.training import export as exporting
+
+    typer.echo(f"Wrote {exporting.export(run, out, terms, _settings()).model} to {out}")
+
+
+@app.command()
+def evaluate(
+    data: Data,
+    split: str = "test",
+    models: Models = None,
+    samples: Annotated[
+        list[int] | None,
+        typer.Option(min=5, max=100, help="hcva captions a photo. Default: 20 and 100."),
+    ] = None,
+    out: Annotated[
+        Path, typer.Option(file_okay=False, help="A folder for the scores and captions, as JSON.")
+    ] = Path("evaluation"),
+    record: Annotated[
+        bool, typer.Option(help="Also store the scores in the bundle's manifest.")
+    ] = False,
+) -> None:
+    """Score a bundle through the engine, and print the papers' tables."""
+    with _needing_extra("eval"):
+        from manycap.evaluation import evaluate as evaluation
+
+    evaluation.evaluate(data, split, samples or [20, 100], out, record, _settings(models))
+
+
+def _settings(models: Path | None = None) -> Settings:
+    try:
+        return Settings(models=models) if models else Settings()
+    except ValidationError as error:
+        faults = (
+            f"MANYCAP_{str(fault['loc'][0]).upper()}: {fault['msg']}." for fault in error.errors()
+        )
+        raise ManycapError(" ".join(faults)) from None
+
+
+@contextmanager
+def _needing_extra(extra: str) -> Iterator[None]:
+    try:
+        yield
+    except ModuleNotFoundError as error:
+        raise ManycapError(
+            f"This command needs {error.name}. In manycap's folder, run: pip install '.[{extra}]'"
+        ) from None
+
+
+def main() -> None:
+    logging.basicConfig(format="%(message)s")
+    logging.getLogger("manycap").setLevel(logging.INFO)
+    try:
+        app()
+    except ManycapError as error:
+        sys.exit(f"manycap: {error}")

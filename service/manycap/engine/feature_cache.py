@@ -1,0 +1,35 @@
+"""Swin-T features on disk, one file a photo, so that extraction resumes and runs share it."""
+
+import os
+from pathlib import Path
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manycap.engine.bundle import sha256
+from manycap.engine.hub import SWIN_T
+from manycap.engine.images import PREPROCESSING
+
+REGIONS, FEATURE_WIDTH = 49, 768
+
+
+def feature_file(photo: Path, cache: Path) -> Path:
+    """Named by content, so that a changed photo never gets its old features."""
+    return (
+        cache / "features" / f"{SWIN_T.repository.split('/')[-1]}-{PREPROCESSING}" / sha256(photo)
+    )
+
+
+def is_cached(file: Path) -> bool:
+    return file.exists() and file.stat().st_size == REGIONS * FEATURE_WIDTH * 2
+
+
+def read_features(file: Path) -> NDArray[np.float16]:
+    return np.fromfile(file, np.float16).reshape(REGIONS, FEATURE_WIDTH)
+
+
+def write_features(file: Path, features: NDArray[np.float32]) -> None:
+    file.parent.mkdir(parents=True, exist_ok=True)
+    partial = file.with_suffix(f".{os.getpid()}")
+    features.astype(np.float16).tofile(partial)
+    partial.replace(file)

@@ -1,0 +1,5 @@
+from manycap.engine.heads.base import Head
+from manycap.engine.heads.epspa import Epspa
+from manycap.engine.heads.hcva import Hcva
+
+HEADS: dict[str, type[Head]] = {"epspa": Epspa, "hcva": Hcva}

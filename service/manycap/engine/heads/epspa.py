@@ -1,0 +1,35 @@
+"""EPSPA: the most accurate caption, by beam search."""
+
+from manycap.engine.heads.base import Head, Sentence, best_different
+from manycap.engine.query import MAX_BEAM, Caption, Query
+from manycap.engine.weights import Floats
+from manycap.errors import BadQuery
+
+_LENGTH_POWER = 1.0
+
+
+class Epspa(Head):
+    name = "epspa"
+    default_beam = 5
+
+    def check(self, query: Query) -> None:
+        if query.temperature is not None:
+            raise BadQuery(
+                "epspa draws nothing, so it has no temperature. Remove it, or set head=hcva."
+            )
+        if query.n > (beam := query.beam or self.default_beam):
+            raise BadQuery(
+                f"epspa returns one caption a beam, and n={query.n} is over beam={beam}. "
+                f"Raise beam (up to {MAX_BEAM}), or set head=hcva."
+            )
+
+    def caption(self, features: Floats, query: Query) -> list[Caption]:
+        image, beam = self.read(features), query.beam or self.default_beam
+        sentences: list[Sentence] = []
+        # Beams can die on the rules, or read alike once gender is taken out. Wider ones fill in.
+        for width in (beam, 2 * beam + 2, 4 * MAX_BEAM):
+            sentences += self.sentences(self.decode(image, 1, width), query)
+            if len({sentence.identity for sentence in sentences}) >= query.n:
+                break
+        scores = [sentence.log_prob / sentence.length**_LENGTH_POWER for sentence in sentences]
+        return best_different(sentences, scores, query)

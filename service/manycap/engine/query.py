@@ -1,0 +1,53 @@
+"""What a caller asks for, and what comes back."""
+
+from typing import Annotated
+
+from pydantic import BaseModel, ConfigDict, Field
+
+MAX_N, MAX_BEAM, MAX_ROWS = 100, 10, 200
+
+
+class Query(BaseModel):
+    model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    n: int = Field(1, ge=1, le=MAX_N, description="How many different captions to return.")
+    head: str | None = Field(
+        None, description="One of /info's heads. Default: epspa for n=1, else hcva."
+    )
+    seed: int | None = Field(
+        None, ge=0, lt=2**32, description="Repeats a reply. Default: a fresh one."
+    )
+    beam: int | None = Field(
+        None, ge=1, le=MAX_BEAM, description="Beam width. Default: the head's own."
+    )
+    temperature: float | None = Field(
+        None, ge=0, le=2, description="Scales hcva's latent noise: more is more varied."
+    )
+    attention: bool = Field(False, description="Adds each word's 7x7 attention map.")
+    gender_neutral: bool = Field(
+        False, description="Says person, child and people, with pronouns to match."
+    )
+
+
+class WordAttention(BaseModel):
+    word: str
+    map: list[list[float]] = Field(
+        description="7 rows of 7, top row first, over the whole upright photo. Sums to 1."
+    )
+
+
+class Caption(BaseModel):
+    text: str
+    score: float = Field(description="What the captions are sorted by. Higher is better.")
+    attention: Annotated[
+        list[WordAttention] | None, Field(exclude_if=lambda maps: maps is None)
+    ] = None
+
+
+class Reply(BaseModel):
+    captions: list[Caption]
+    confidence: float = Field(description="From 0 to 1. Under 0.5, do not use the captions unread.")
+    head: str
+    style: str | None = None
+    seed: int
+    model: str

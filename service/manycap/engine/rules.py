@@ -1,0 +1,86 @@
+"""What a caption may say next. The search obeys these rules, so they hold for every seed."""
+
+import re
+from collections.abc import Sequence
+from importlib import resources
+
+from manycap.engine.vocabulary import BOUNDARY, Vocabulary, spelling
+
+Spelled = tuple[bytes, ...]  # Words as `spelling` gives them. The last may be unfinished.
+
+# Words that need more after them. They also make no phrase on their own: "in a" may come twice.
+_LINKING = frozenset(
+    """, & a an the and or but nor so as if because while whilst when where than that which who whose
+    about above across after against along alongside amid amidst among amongst around at atop before
+    behind below beneath beside besides between beyond by despite during for from in inside into like
+    near next of off on onto out over past through throughout to toward towards under underneath until
+    upon via with within without its it's his their my your our is are was were has have be being
+    very some""".split()
+)
+_JOINING = ("and", "or", "&")
+
+
+def is_blocked(word: str, blocked: frozenset[str]) -> bool:
+    parts = re.findall(r"[^\W\d_]+", word.lower())
+    forms = (
+        form for part in parts for form in (part, part.removesuffix("s"), part.removesuffix("es"))
+    )
+    return not blocked.isdisjoint(forms)
+
+
+def _blocked_words() -> frozenset[str]:
+    text = resources.files(__package__).joinpath("blocked_words.txt").read_text("utf-8")
+    return frozenset(re.sub(r"#.*", "", text).split())
+
+
+def repeats(words: Sequence[str]) -> bool:
+    """Whether the last word completes "a a", "red and red", or a phrase that was said before."""
+    if words[-1] not in words[:-1]:
+        return False
+    if words[-1] == ",":
+        return words[-2] == ","
+    said = [word for word in words if word != ","]
+    if said[-1] == said[-2] or (said[-2] in _JOINING and said[-3:-2] == said[-1:]):
+        return True
+    length = 3 if _LINKING.issuperset(said[-2:]) else 2
+    return any(
+        said[start : start + length] == said[-length:] for start in range(len(said) - length)
+    )
+
+
+class Rules:
+    def __init__(self, vocabulary: Vocabulary) -> None:
+        blocked = _blocked_words()
+        self._pieces = vocabulary.pieces
+        self._shown = {
+            spelling(word): word for word in vocabulary.counts if not is_blocked(word, blocked)
+        }
+        self._beginnings = {word[:end] for word in self._shown for end in range(1, len(word) + 1)}
+
+    def extended(self, words: Spelled, token: int) -> Spelled | None:
+        """`words` with `token` added, or None if that is not allowed."""
+        piece = self._pieces[token]
+        if token != BOUNDARY and not piece.startswith(b" "):
+            return self._if_allowed((*words[:-1], words[-1] + piece)) if words else None
+        if not words:
+            return None if piece in (b"", b" ,") else self._if_allowed((piece,))
+        if words[-1] not in self._shown:
+            return None
+        if token == BOUNDARY:
+            return None if self._shown[words[-1]].lower() in _LINKING else words
+        return self._if_allowed((*words, piece))
+
+    def shown(self, words: Spelled) -> list[str]:
+        """Whole words, in their usual letter case."""
+        return [self._shown[word] for word in words]
+
+    def _if_allowed(self, words: Spelled) -> Spelled | None:
+        if words[-1] not in self._beginnings:
+            return None
+        if (
+            words[-1] in self._shown
+            and words[-1] in words[:-1]
+            and repeats([word[1:].decode() for word in words])
+        ):
+            return None
+        return words

@@ -1,0 +1,91 @@
+"""Beam search over many drafts at once. With a beam of 1 it is greedy search."""
+
+from collections import defaultdict
+from collections.abc import Callable
+from typing import NamedTuple
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manycap.engine.rules import Rules, Spelled
+from manycap.engine.vocabulary import BOUNDARY
+from manycap.engine.weights import Floats
+
+Indices = NDArray[np.int64]
+
+
+class Choices(NamedTuple):
+    """For each row, its likeliest next tokens, best first."""
+
+    log_probs: Floats  # [row, choice]
+    tokens: Indices  # [row, choice]
+    attention: Floats  # [row, region]
+
+
+# Takes each row's last token, the row of the previous step that it continues, and its group.
+Step = Callable[[Indices, Indices, Indices], Choices]
+
+
+class Draft(NamedTuple):
+    group: int
+    words: Spelled = ()
+    attention: tuple[Floats, ...] = ()  # where each word's first token looked
+    log_prob: float = 0.0
+    length: int = 0  # in tokens
+    token: int = BOUNDARY
+    parent: int = 0
+
+
+def search(step: Step, rules: Rules, groups: int, beam: int, max_tokens: int) -> list[Draft]:
+    """Runs a beam for each group, and returns the drafts that reached their end.
+
+    A finished draft keeps its place in its beam, so the batch shrinks as captions end.
+    """
+    live, finished, places = [Draft(group) for group in range(groups)], [], [beam] * groups
+    for _ in range(max_tokens):
+        choices = step(
+            *np.array([(draft.token, draft.parent, draft.group) for draft in live]).T.copy()
+        )
+        candidates = defaultdict(list)
+        for row, draft in enumerate(live):
+            candidates[draft.group] += _continuations(
+                draft, row, choices, rules, places[draft.group]
+            )
+        live = []
+        for group, drafts in candidates.items():
+            for draft in sorted(drafts, key=lambda draft: -draft.log_prob)[: places[group]]:
+                if draft.token == BOUNDARY:
+                    finished.append(draft)
+                    places[group] -= 1
+                else:
+                    live.append(draft)
+        if not live:
+            break
+    return finished
+
+
+def _continuations(
+    draft: Draft, row: int, choices: Choices, rules: Rules, count: int
+) -> list[Draft]:
+    found: list[Draft] = []
+    for token, log_prob in zip(
+        choices.tokens[row].tolist(), choices.log_probs[row].tolist(), strict=True
+    ):
+        if (words := rules.extended(draft.words, token)) is None:
+            continue
+        begins_word = len(words) > len(draft.words)
+        attention = (*draft.attention, choices.attention[row]) if begins_word else draft.attention
+        found.append(
+            Draft(
+                draft.group,
+                words,
+                attention,
+                draft.log_prob + log_prob,
+                draft.length + 1,
+                token,
+                row,
+            )
+        )
+        if len(found) == count:
+            break
+    return found

@@ -1,0 +1,97 @@
+"""Accuracy from pycocoevalcap, the field's reference scorer, times 100."""
+
+import shutil
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+from pycocoevalcap.bleu.bleu import Bleu
+from pycocoevalcap.cider.cider import Cider
+from pycocoevalcap.meteor.meteor import Meteor
+from pycocoevalcap.rouge.rouge import Rouge
+from pycocoevalcap.tokenizer.ptbtokenizer import PTBTokenizer
+
+from manycap.engine.ngrams import cider_pairs, inverse_document_frequency, profile
+from manycap.errors import ManycapError
+
+Captions = Sequence[Sequence[str]]  # for each photo
+
+
+def require_java() -> None:
+    if not shutil.which("java"):
+        raise ManycapError(
+            "Scoring needs Java, for pycocoevalcap's tokenizer and METEOR. Install a runtime, such "
+            "as Debian's default-jre-headless or Homebrew's openjdk, and put `java` on PATH."
+        )
+
+
+def tokenised(captions: Captions) -> list[list[str]]:
+    # The tokenizer pairs its input and output by line, so no caption may hold a line break.
+    lines = {
+        photo: [{"caption": " ".join(text.split())} for text in texts]
+        for photo, texts in enumerate(captions)
+    }
+    result = PTBTokenizer().tokenize(lines)
+    if len(result) != len(lines):
+        raise ManycapError("pycocoevalcap's tokenizer failed. Check that `java -version` works.")
+    return [result[photo] for photo in lines]
+
+
+def sentence_bleu_4(candidates: Sequence[str], references: Captions) -> list[float]:
+    return list(Bleu(4).compute_score(*_by_id(candidates, references), verbose=0)[1][3])
+
+
+class Accuracy:
+    """Takes tokenised captions."""
+
+    def __init__(self, references: Captions) -> None:
+        self._references = references
+        self._meteor = Meteor()  # a Java process that takes seconds to start
+
+    def of_single(self, captions: Sequence[str]) -> dict[str, float]:
+        pairs = _by_id(captions, self._references)
+        bleus = Bleu(4).compute_score(*pairs, verbose=0)[0]
+        scorers = {"METEOR": self._meteor, "ROUGE-L": Rouge(), "CIDEr": Cider()}
+        scores = {f"BLEU-{order}": score for order, score in enumerate(bleus, 1)}
+        scores |= {name: scorer.compute_score(*pairs)[0] for name, scorer in scorers.items()}
+        return {name: 100 * float(score) for name, score in scores.items()}
+
+    def of_many(self, captions: Captions) -> dict[str, float]:
+        """An oracle score is the mean over photos of each photo's best."""
+        flat = [text for texts in captions for text in texts]
+        references = [
+            given for given, texts in zip(self._references, captions, strict=True) for _ in texts
+        ]
+        pairs, ciders = _by_id(flat, references), self._ciders(captions)
+        each = {
+            "BLEU-4": sentence_bleu_4(flat, references),
+            "METEOR": self._meteor.compute_score(*pairs)[1],
+            "ROUGE-L": Rouge().compute_score(*pairs)[1],
+            "CIDEr": np.concatenate(ciders),
+        }
+        starts = np.cumsum([0, *map(len, captions)])[:-1]
+        scores = {
+            f"oracle {name}": np.maximum.reduceat(values, starts).mean()
+            for name, values in each.items()
+        }
+        scores["mean CIDEr"] = np.mean([values.mean() for values in ciders])
+        scores["first CIDEr"] = np.mean([values[0] for values in ciders])
+        return {name: 100 * float(score) for name, score in scores.items()}
+
+    def _ciders(self, captions: Captions) -> list[Any]:
+        # pycocoevalcap would count a photo's references once for each of its captions.
+        weigh = inverse_document_frequency(
+            [[text.split() for text in texts] for texts in self._references]
+        )
+        return [
+            cider_pairs(*([profile(text.split(), weigh) for text in side] for side in sides)).mean(
+                1
+            )
+            for sides in zip(captions, self._references, strict=True)
+        ]
+
+
+def _by_id(candidates: Sequence[str], references: Captions) -> tuple[dict[int, list[str]], ...]:
+    return dict(enumerate(map(list, references))), {
+        at: [text] for at, text in enumerate(candidates)
+    }

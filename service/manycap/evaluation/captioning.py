@@ -1,0 +1,94 @@
+"""Puts a split's photos through the engine, with one Swin-T pass each."""
+
+from collections.abc import Callable, Sequence
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, field
+from typing import TypeVar
+
+import numpy as np
+from rich.progress import track
+
+from manycap.dataset import Photo
+from manycap.engine.confidence import summary
+from manycap.engine.feature_cache import feature_file, is_cached, read_features
+from manycap.engine.heads.hcva import Hcva
+from manycap.engine.images import preprocess_file
+from manycap.engine.model import Model
+from manycap.engine.query import Query
+from manycap.engine.weights import Floats
+from manycap.settings import Settings
+
+_Result = TypeVar("_Result")
+_REDRAWS = 4
+
+
+@dataclass
+class Captioned:
+    summary: Floats
+    confidence: float
+    single: dict[str, str] = field(default_factory=dict)  # by head, for n=1
+    many: dict[int, list[str]] = field(default_factory=dict)  # hcva's, by n
+    distinct: dict[int, float] = field(default_factory=dict)  # among n raw draws
+    changed: dict[str, float] = field(default_factory=dict)  # by redrawing one latent alone
+
+
+def caption_photos(
+    model: Model, photos: Sequence[Photo], samples: Sequence[int], settings: Settings
+) -> list[Captioned]:
+    def caption(seed: int) -> Captioned:
+        (features,) = model.encode([preprocess_file(photos[seed].path, settings.max_pixels)])
+
+        def texts(head: str, n: int) -> list[str]:
+            return [
+                caption.text
+                for caption in model.reply(features, Query(head=head, n=n, seed=seed)).captions
+            ]
+
+        result = Captioned(summary(features), model.confidence(features))
+        result.single = {head: texts(head, 1)[0] for head in model.heads}
+        if isinstance(hcva := model.heads.get("hcva"), Hcva):
+            result.many = {n: texts("hcva", n) for n in samples}
+            result.distinct, result.changed = latent_effects(hcva, features, samples, seed)
+        return result
+
+    return _in_threads(caption, len(photos), "Captioning", settings)
+
+
+def latent_effects(
+    head: Hcva, features: Floats, samples: Sequence[int], seed: int
+) -> tuple[dict[int, float], dict[str, float]]:
+    """Measured on raw draws with greedy words, before duplicates are dropped."""
+    image, random = head.read(features), np.random.default_rng(seed)
+
+    def drawn(g_noise: Floats, s_noise: Floats) -> dict[int, tuple[bytes, ...]]:
+        return {draft.group: draft.words for draft in head.draw(image, g_noise, s_noise, beam=1)}
+
+    g, s = head.noise(random, max(samples))
+    raw = drawn(g, s)
+    distinct = {n: len({words for draw, words in raw.items() if draw < n}) / n for n in samples}
+    new_g, new_s = head.noise(random, _REDRAWS)
+    redrawn = {"g": drawn(new_g, s[:, :_REDRAWS]), "s": drawn(g[:_REDRAWS], new_s)}
+    changed = {
+        latent: sum(other.get(draw) != raw.get(draw) for draw in range(_REDRAWS)) / _REDRAWS
+        for latent, other in redrawn.items()
+    }
+    return distinct, changed
+
+
+def summaries(model: Model, photos: Sequence[Photo], settings: Settings) -> Floats:
+    """For finding neighbours. Training has usually cached these photos' features."""
+
+    def summarise(index: int) -> Floats:
+        path = photos[index].path
+        if is_cached(file := feature_file(path, settings.cache)):
+            return summary(read_features(file).astype(np.float32))
+        return summary(model.encode([preprocess_file(path, settings.max_pixels)])[0])
+
+    return np.stack(_in_threads(summarise, len(photos), "Reading training photos", settings))
+
+
+def _in_threads(
+    work: Callable[[int], _Result], count: int, label: str, settings: Settings
+) -> list[_Result]:
+    with ThreadPoolExecutor(settings.threads) as pool:
+        return list(track(pool.map(work, range(count)), label, total=count, transient=True))

@@ -1,0 +1,113 @@
+"""`manycap evaluate`: captions a split, scores it, prints the tables and writes them as JSON."""
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+from statistics import fmean
+
+import rich
+from rich.table import Table
+
+from manycap.dataset import Photo, in_split, read_photos
+from manycap.engine.model import Model
+from manycap.engine.vocabulary import plain_words
+from manycap.evaluation import diversity
+from manycap.evaluation.accuracy import Accuracy, require_java, tokenised
+from manycap.evaluation.captioning import Captioned, caption_photos, summaries
+from manycap.settings import Settings
+
+Columns = dict[str, dict[str, float]]  # a column's name, then a score's
+
+
+def evaluate(
+    data: Path, split: str, samples: Sequence[int], out: Path, record: bool, settings: Settings
+) -> None:
+    require_java()
+    everything = read_photos(data)
+    photos, model = in_split(everything, split), Model(settings)
+    out.mkdir(parents=True, exist_ok=True)
+    results = caption_photos(model, photos, samples, settings)
+    _write_captions(photos, results, out)
+
+    accuracy = Accuracy(tokenised([photo.captions for photo in photos]))
+    tables = {"one caption": {head: _single(accuracy, results, head) for head in model.heads}}
+    if results[0].many:
+        tables["hcva accuracy"] = {
+            f"n={n}": accuracy.of_many(tokenised([one.many[n] for one in results])) for n in samples
+        }
+        training = [photo for photo in everything if photo.split == "train"]
+        tables["hcva diversity"] = _diversity(results, training, model, settings)
+    for title, columns in tables.items():
+        _print(title, columns)
+        for scores in columns.values():
+            scores.update({name: round(score, 2) for name, score in scores.items()})
+
+    summary = {"photos": len(photos), "device": model.device, "int8": model.int8_backbone, **tables}
+    (out / "scores.json").write_text(
+        json.dumps({"model": model.manifest.model, **summary}, indent=2)
+    )
+    if record:
+        model.manifest.scores[f"{data.stem} {split}"] = summary
+        model.manifest.save(settings.models)
+
+
+def _single(accuracy: Accuracy, results: Sequence[Captioned], head: str) -> dict[str, float]:
+    texts = [text for (text,) in tokenised([[one.single[head]] for one in results])]
+    counts = Counter(texts)
+    return accuracy.of_single(texts) | {
+        "unique %": 100 * fmean(counts[text] == 1 for text in texts),
+        "confident %": 100 * fmean(one.confidence >= 0.5 for one in results),
+    }
+
+
+def _diversity(
+    results: Sequence[Captioned], training: Sequence[Photo], model: Model, settings: Settings
+) -> Columns:
+    columns = {
+        f"n={n}": {"distinct %": 100 * fmean(one.distinct[n] for one in results)}
+        | {
+            f"changed by {latent} %": 100 * fmean(one.changed[latent] for one in results)
+            for latent in "gs"
+        }
+        for n in results[0].many
+    }
+    if not training:
+        rich.print("The other diversity scores need the data's train split.")
+        return columns
+    seen = {plain_words(text) for photo in training for text in photo.captions}
+    neighbours = [photo for photo in training if len(photo.captions) >= 5] or training
+    consensus = diversity.Consensus(
+        [[plain_words(text) for text in photo.captions] for photo in neighbours],
+        summaries(model, neighbours, settings),
+    )
+    for n in results[0].many:
+        tops = [consensus.top(one.summary, list(map(plain_words, one.many[n]))) for one in results]
+        columns[f"n={n}"] |= {
+            "novel": diversity.novel(tops, seen),
+            "mBLEU-4": diversity.mutual_bleu_4(tops),
+            "Div-1": diversity.div(tops, 1),
+            "Div-2": diversity.div(tops, 2),
+        }
+    return columns
+
+
+def _write_captions(photos: Sequence[Photo], results: Sequence[Captioned], out: Path) -> None:
+    """In COCO's results format."""
+    files = {head: [[one.single[head]] for one in results] for head in results[0].single}
+    files |= {f"hcva-{n}": [one.many[n] for one in results] for n in results[0].many}
+    for name, captions in files.items():
+        rows = [
+            {"image_id": photo.id, "caption": text}
+            for photo, texts in zip(photos, captions, strict=True)
+            for text in texts
+        ]
+        (out / f"captions-{name}.json").write_text(json.dumps(rows, indent=1))
+
+
+def _print(title: str, columns: Columns) -> None:
+    table = Table(title, *columns)
+    for name in next(iter(columns.values())):
+        digits = 0 if name == "novel" else 2 if name.startswith(("mBLEU", "Div")) else 1
+        table.add_row(name, *(f"{scores[name]:.{digits}f}" for scores in columns.values()))
+    rich.print(table)

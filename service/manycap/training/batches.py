@@ -1,0 +1,141 @@
+"""The batches that a stage draws from a corpus."""
+
+import math
+from collections import Counter
+from collections.abc import Sequence
+from typing import NamedTuple
+
+import numpy as np
+import torch
+from numpy.typing import NDArray
+from torch import Tensor
+from torch.utils.data import Dataset
+
+from manycap.engine.feature_cache import FEATURE_WIDTH, REGIONS, read_features
+from manycap.engine.vocabulary import BOUNDARY
+from manycap.training.corpus import Corpus, Subject
+from manycap.training.networks.decoder import PADDING
+from manycap.training.recipes import Stage
+
+_MAX_WEIGHT = 3.0
+_COMMON_COUNT = 100  # A word's frequency means little below this.
+_BATCHES_SORTED_TOGETHER = 16
+
+
+class Batch(NamedTuple):
+    """The rows of `targets` belong first to `features`, then to `cues`."""
+
+    features: Tensor  # [photo, region, channel]
+    kept: Tensor  # the regions to use
+    cues: Tensor  # [text-only caption, cue]
+    targets: Tensor  # [caption, position]
+    subjects: Tensor  # each row's index in the corpus
+
+
+class CaptionBatches(Dataset[Batch]):
+    """A stage's batches in order. Each is fixed by its index, so a resumed run sees the same."""
+
+    def __init__(
+        self, subjects: Sequence[Subject], stage: Stage, plan: list[list[tuple[int, int]]]
+    ):
+        self.subjects, self.stage, self.plan = subjects, stage, plan
+
+    def __len__(self) -> int:
+        return len(self.plan)
+
+    def __getitem__(self, index: int) -> Batch:
+        random = np.random.default_rng(index)
+        rows, features, cues = sorted(self.plan[index]), [], []  # Photos come first in `subjects`.
+        for subject_index, caption in rows:
+            subject = self.subjects[subject_index]
+            if subject.features:
+                features.append(read_features(subject.features))
+            else:
+                others = subject.captions[:caption] + subject.captions[caption + 1 :]
+                cues.append(random.choice(np.concatenate(others), self.stage.regions))
+        return Batch(
+            torch.from_numpy(np.array(features, np.float16).reshape(-1, REGIONS, FEATURE_WIDTH)),
+            torch.from_numpy(random.permutation(REGIONS)[: self.stage.regions]),
+            torch.from_numpy(np.array(cues, np.int64).reshape(-1, self.stage.regions)),
+            _as_targets([self.subjects[subject].captions[caption] for subject, caption in rows]),
+            torch.tensor([subject for subject, _ in rows]),
+        )
+
+
+def _as_targets(captions: Sequence[Sequence[int]]) -> Tensor:
+    longest = max(map(len, captions))
+    return torch.tensor(
+        [[*tokens, BOUNDARY] + [PADDING] * (longest - len(tokens)) for tokens in captions]
+    )
+
+
+def training_batches(corpus: Corpus, stage: Stage) -> CaptionBatches:
+    """Every batch has the same number of photos, since each new shape costs a kernel compilation."""
+    random, subjects = np.random.default_rng(0), corpus.training + corpus.texts
+    rows, weights = _rows(subjects), caption_weights(corpus)
+    lengths = np.array([len(subjects[subject].captions[caption]) for subject, caption in rows])
+    photos = round(stage.batch / (1 + stage.text_share)) if corpus.texts else stage.batch
+    steps = max(stage.min_steps, math.ceil(stage.epochs * len(weights) / photos))
+    of_photos = _passes(weights, steps * photos, random)
+    of_text = len(weights) + _passes(
+        np.ones(len(rows) - len(weights)), steps * (stage.batch - photos), random
+    )
+    order = np.hstack([of_photos.reshape(steps, -1), of_text.reshape(steps, -1)])
+
+    # Captions of like length share a batch, so that little work goes to padding.
+    for start in range(0, steps, _BATCHES_SORTED_TOGETHER):
+        block = order[start : start + _BATCHES_SORTED_TOGETHER]
+        for part in (block[:, :photos], block[:, photos:]):
+            part[:] = part.ravel()[lengths[part.ravel()].argsort(kind="stable")].reshape(part.shape)
+        random.shuffle(block)
+    return CaptionBatches(subjects, stage, [[rows[row] for row in batch] for batch in order])
+
+
+def validation_batches(photos: list[Subject], stage: Stage) -> CaptionBatches:
+    """Each photo's first caption."""
+    rows = sorted(
+        ((photo, 0) for photo in range(len(photos))),
+        key=lambda row: len(photos[row[0]].captions[0]),
+    )
+    plan = [rows[start : start + stage.batch] for start in range(0, len(rows), stage.batch)]
+    return CaptionBatches(photos, stage, plan)
+
+
+def _passes(
+    weights: NDArray[np.float64], count: int, random: np.random.Generator
+) -> NDArray[np.int64]:
+    """`count` indices, in shuffled passes that hold each index `weights` times on average."""
+    drawn = np.empty(0, np.int64)
+    while len(drawn) < count:
+        repeats = (weights + random.random(len(weights))).astype(np.int64)
+        drawn = np.concatenate(
+            [drawn, random.permutation(np.repeat(np.arange(len(weights)), repeats))]
+        )
+    return drawn[:count]
+
+
+def _rows(subjects: Sequence[Subject]) -> list[tuple[int, int]]:
+    return [
+        (index, caption)
+        for index, subject in enumerate(subjects)
+        for caption in range(len(subject.captions))
+    ]
+
+
+def caption_weights(corpus: Corpus) -> NDArray[np.float64]:
+    """Favours captions with a word that the photos show less often than the text speaks of it."""
+    shown, spoken = (
+        Counter(token for subject in subjects for caption in subject.captions for token in caption)
+        for subjects in (corpus.training, corpus.texts)
+    )
+    scarcity = {
+        token: count / spoken.total() * shown.total() / shown[token]
+        for token, count in spoken.items()
+        if count >= _COMMON_COUNT and token in shown
+    }
+    weights = [
+        max(scarcity.get(token, 1) for token in caption)
+        for photo in corpus.training
+        for caption in photo.captions
+    ]
+    return np.clip(weights, 1, _MAX_WEIGHT)

@@ -1,0 +1,88 @@
+"""A run's data as token ids and feature files."""
+
+import hashlib
+import logging
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+
+from manycap.dataset import in_split, read_photos, read_text_only
+from manycap.engine.bundle import VOCABULARY, Bundle
+from manycap.engine.vocabulary import Vocabulary, Words, split_words
+from manycap.errors import DataError
+from manycap.settings import Settings
+from manycap.training.features import cached_features
+from manycap.training.networks.layers import Sizes
+
+log = logging.getLogger(__name__)
+
+
+@dataclass(frozen=True)
+class Subject:
+    """One photo's captions, with its features unless we have only the text."""
+
+    captions: list[list[int]]
+    features: Path | None
+
+
+@dataclass(frozen=True)
+class Corpus:
+    vocabulary: Vocabulary
+    training: list[Subject]
+    validation: list[Subject]
+    texts: list[Subject]
+
+    def digest(self) -> str:
+        subjects = self.training + self.texts
+        content = [
+            (subject.captions, subject.features and subject.features.name) for subject in subjects
+        ]
+        return hashlib.sha256(repr(content).encode()).hexdigest()
+
+
+def load_corpus(
+    data: Path, text: Path | None, init: Bundle | None, sizes: Sizes, settings: Settings
+) -> Corpus:
+    photos = read_photos(data)
+    training = in_split(photos, "train")
+    validation = [photo for photo in photos if photo.split == "val"]
+    groups = [
+        [photo.captions for photo in training],
+        [photo.captions for photo in validation],
+        read_text_only(text) if text else [],
+    ]
+    of_training, of_validation, of_text = (
+        [[split_words(caption) for caption in captions] for captions in group] for group in groups
+    )
+    learned = [words for captions in of_training + of_text for words in captions]
+    vocabulary = (
+        Vocabulary.load(init.file(VOCABULARY)).with_words_of(learned)
+        if init
+        else Vocabulary.learn(learned, sizes.vocabulary)
+    )
+    features = cached_features([photo.path for photo in training + validation], settings)
+    return Corpus(
+        vocabulary,
+        _tokenised(of_training, features[: len(training)], vocabulary, sizes.max_tokens),
+        _tokenised(of_validation, features[len(training) :], vocabulary, sizes.max_tokens),
+        _tokenised(of_text, [None] * len(of_text), vocabulary, sizes.max_tokens),
+    )
+
+
+def _tokenised(
+    captions: Sequence[Sequence[Words]],
+    features: Sequence[Path | None],
+    vocabulary: Vocabulary,
+    max_tokens: int,
+) -> list[Subject]:
+    subjects, too_long = [], 0
+    for group, file in zip(captions, features, strict=True):
+        kept = [tokens for words in group if len(tokens := vocabulary.encode(words)) < max_tokens]
+        too_long += len(group) - len(kept)
+        if len(kept) >= (1 if file else 2):  # Text alone needs a second caption for its cues.
+            subjects.append(Subject(kept, file))
+    if captions and not subjects:
+        raise DataError(f"The captions are over {max_tokens - 1} tokens long. Shorten them.")
+    if too_long:
+        log.warning("Leaving out %d captions of over %d tokens.", too_long, max_tokens - 1)
+    return subjects

@@ -1,0 +1,93 @@
+"""Runs one stage under Lightning, from its checkpoint if it has one."""
+
+import logging
+import time
+import warnings
+from collections.abc import Iterator
+from pathlib import Path
+from typing import Any
+
+import lightning
+import torch
+from lightning.pytorch.callbacks import Callback, EMAWeightAveraging, TQDMProgressBar
+from lightning.pytorch.loggers import CSVLogger
+from torch.utils.data import DataLoader
+
+from manycap.training.batches import training_batches, validation_batches
+from manycap.training.corpus import Corpus
+from manycap.training.features import has_fast_bfloat16
+from manycap.training.tasks.base import Task
+
+_VALIDATIONS = 8
+_AVERAGED_SHARE = 0.08  # of a stage's steps
+
+
+class _Resumable(Callback):
+    """Saves every minute and at the deadline. Lightning's timer would count earlier sittings too."""
+
+    def __init__(self, checkpoint: Path, deadline: float) -> None:
+        self.checkpoint, self.deadline, self.saved = checkpoint, deadline, time.monotonic()
+
+    def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        torch.manual_seed(trainer.global_step)  # so that a resumed run draws the same noise
+
+    def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
+        now = time.monotonic()
+        trainer.should_stop = now > self.deadline
+        if trainer.global_step < trainer.max_steps and (
+            trainer.should_stop or now > self.saved + 60
+        ):
+            partial = self.checkpoint.with_suffix(".partial")
+            trainer.save_checkpoint(partial, weights_only=False)
+            partial.replace(self.checkpoint)
+            self.saved = now
+
+
+class _RemainingSteps:
+    """Indices from the step that the trainer has reached, which is known only after it resumes."""
+
+    def __init__(self, trainer: lightning.Trainer) -> None:
+        self.trainer = trainer
+
+    def __len__(self) -> int:
+        return self.trainer.max_steps
+
+    def __iter__(self) -> Iterator[int]:
+        return iter(range(self.trainer.global_step, self.trainer.max_steps))
+
+
+def fit(task: Task[Any], corpus: Corpus, folder: Path, deadline: float) -> float:
+    """Leaves the averaged weights in the task's network. Returns the share of steps done."""
+    training, validation = (
+        training_batches(corpus, task.stage),
+        validation_batches(corpus.validation, task.stage),
+    )
+    steps, checkpoint = len(training), folder / "last.ckpt"
+    logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
+    trainer = lightning.Trainer(
+        devices=1,
+        max_steps=steps,
+        precision="bf16-mixed" if has_fast_bfloat16() else "32-true",
+        logger=CSVLogger(folder, name="logs", flush_logs_every_n_steps=20),
+        log_every_n_steps=min(10, steps),
+        val_check_interval=max(1, steps // _VALIDATIONS),
+        num_sanity_val_steps=0,
+        enable_checkpointing=False,
+        enable_model_summary=False,
+        callbacks=[
+            EMAWeightAveraging(decay=max(0.0, 1 - 1 / (_AVERAGED_SHARE * steps))),
+            TQDMProgressBar(refresh_rate=10),
+            _Resumable(checkpoint, deadline),
+        ],
+    )
+    with warnings.catch_warnings():
+        # Loader processes would only take cores from training, and the sampler does resume.
+        warnings.filterwarnings("ignore", ".*(many workers|before the epoch ended|LeafSpec).*")
+        trainer.fit(
+            task,
+            DataLoader(training, batch_size=None, sampler=_RemainingSteps(trainer)),
+            DataLoader(validation, batch_size=None) if len(validation) else [],
+            ckpt_path=checkpoint if checkpoint.exists() else None,
+            weights_only=True,
+        )
+    return trainer.global_step / steps

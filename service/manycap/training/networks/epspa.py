@@ -1,0 +1,89 @@
+"""EPSPA (Li et al. 2024): an encoder gated by an external prior and self-prior attention."""
+
+import torch
+from torch import Tensor, nn
+
+from manycap.engine.feature_cache import REGIONS
+from manycap.training.networks.decoder import CaptionNetwork
+from manycap.training.networks.layers import ChannelDropout, Encoder, Sizes, feed_forward
+
+
+class ExternalPrior(nn.Module):
+    """EPM: mixes regions through a learned circulant matrix per head (eq. 2)."""
+
+    shifts: Tensor
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(sizes.width)
+        self.first_rows = nn.Parameter(torch.randn(sizes.heads, REGIONS) / REGIONS)
+        self.bias = nn.Parameter(torch.ones(sizes.width))  # The gate starts open.
+        index = torch.arange(REGIONS)
+        self.register_buffer("shifts", (index - index[:, None]) % REGIONS, persistent=False)
+
+    def matrices(self) -> Tensor:
+        return self.first_rows[:, self.shifts]  # [head, region, region]
+
+    def forward(self, regions: Tensor) -> Tensor:
+        heads = self.norm(regions).unflatten(-1, (len(self.first_rows), -1)).transpose(1, 2)
+        return (self.matrices() @ heads).transpose(1, 2).flatten(2) + self.bias
+
+
+class SelfPriorAttention(nn.Module):
+    """SPA: single-head attention whose scores are raised by the layer below's weights (eq. 4)."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.projections = nn.Linear(sizes.width, 3 * sizes.width)
+
+    def forward(self, regions: Tensor, prior: Tensor | None) -> tuple[Tensor, Tensor]:
+        """Returns the output and the next layer's prior."""
+        queries, keys, values = self.projections(regions).chunk(3, -1)
+        scores = queries @ keys.transpose(1, 2) * keys.shape[-1] ** -0.5
+        own = scores.softmax(-1)
+        return (own if prior is None else (scores + prior).softmax(-1)) @ values, own
+
+
+class EpspaLayer(nn.Module):
+    """AddNorm(FFN(X * (EPM(X) + SPA(X)))) (eq. 5 to 7)."""
+
+    def __init__(self, sizes: Sizes, attends: bool) -> None:
+        super().__init__()
+        self.external_prior = ExternalPrior(sizes)
+        self.attention = SelfPriorAttention(sizes) if attends else None
+        self.feed_forward = feed_forward(sizes.width, 2 * sizes.width, sizes.width)
+        self.dropout = ChannelDropout(sizes.dropout)
+        self.norm = nn.LayerNorm(sizes.width)
+
+    def forward(self, regions: Tensor, prior: Tensor | None) -> tuple[Tensor, Tensor | None]:
+        gate = self.external_prior(regions)
+        if self.attention is not None:
+            attended, prior = self.attention(regions, prior)
+            gate = gate + attended
+        return self.norm(regions + self.dropout(self.feed_forward(regions * gate))), prior
+
+
+class EpspaEncoder(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.passes_prior = sizes.variant == "whole"
+        self.norm = nn.LayerNorm(sizes.width)
+        self.layers = nn.ModuleList(
+            EpspaLayer(sizes, attends=sizes.variant != "epm") for _ in range(sizes.encoder_layers)
+        )
+
+    def forward(self, regions: Tensor) -> Tensor:
+        regions, prior = self.norm(regions), None
+        for layer in self.layers:
+            regions, prior = layer(regions, prior if self.passes_prior else None)
+        return regions
+
+
+class Epspa(CaptionNetwork):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__(sizes)
+        self.encoder = Encoder(sizes) if sizes.variant == "transformer" else EpspaEncoder(sizes)
+
+    def encode(self, features: Tensor, kept: Tensor | None = None) -> Tensor:
+        regions = self.encoder(self.project(features))  # The circulant matrices need every region.
+        return regions if kept is None else regions[:, kept]

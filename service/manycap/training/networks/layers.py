@@ -1,0 +1,128 @@
+"""The Transformer parts that the heads share."""
+
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor, nn
+
+
+@dataclass(frozen=True)
+class Sizes:
+    width: int
+    heads: int
+    encoder_layers: int
+    decoder_layers: int
+    vocabulary: int
+    latent: int = 32
+    max_tokens: int = 40
+    dropout: float = 0.1
+    variant: str = "whole"  # or one of EPSPA's ablations: "transformer", "epm", "epm-attention"
+
+
+def feed_forward(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
+    return nn.Sequential(
+        nn.Linear(inputs, hidden), nn.ReLU(inplace=True), nn.Linear(hidden, outputs)
+    )
+
+
+class ChannelDropout(nn.Dropout):
+    """Drops a channel at all of a row's positions: a CPU draws random masks slowly."""
+
+    def forward(self, input: Tensor) -> Tensor:
+        return input * super().forward(torch.ones_like(input[:, :1])) if self.training else input
+
+
+class Attention(nn.Module):
+    """Multi-head attention, with keys and values computed apart so that they can be kept."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.heads = sizes.heads
+        self.query = nn.Linear(sizes.width, sizes.width)
+        self.key_value = nn.Linear(sizes.width, 2 * sizes.width)
+        self.output = nn.Linear(sizes.width, sizes.width)
+
+    def remember(self, source: Tensor) -> Tensor:
+        pairs = self.key_value(source).unflatten(-1, (2, self.heads, -1))
+        return pairs.permute(2, 0, 3, 1, 4).contiguous()  # [key or value, batch, head, source, dim]
+
+    def forward(
+        self, x: Tensor, memory: Tensor, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the output and the weights. `mask` is true where attention is barred.
+
+        `memory` may have a smaller batch than `x`: then each entry serves a run of adjacent rows,
+        which is how all of a photo's captions share one copy of its keys and values.
+        """
+        keys, values = memory.unbind()
+        queries = self.query(x).reshape(keys.shape[0], -1, self.heads, keys.shape[-1])
+        scores = queries.transpose(1, 2) @ keys.transpose(2, 3) * keys.shape[-1] ** -0.5
+        if mask is not None:
+            scores = scores.masked_fill(mask, -torch.inf)
+        weights = scores.softmax(-1)  # [batch, head, query, source]
+        return self.output((weights @ values).transpose(1, 2).reshape(x.shape)), weights
+
+
+class SelfAttention(nn.Module):
+    """A residual self-attention block."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(sizes.width)
+        self.attention = Attention(sizes)
+        self.dropout = ChannelDropout(sizes.dropout)
+
+    def forward(
+        self, x: Tensor, mask: Tensor | None = None, past: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        """Returns the output, and `past` extended by the keys and values of `x`."""
+        normal = self.norm(x)
+        memory = self.attention.remember(normal)
+        if past is not None:
+            memory = torch.cat([past, memory], dim=3)
+        return x + self.dropout(self.attention(normal, memory, mask)[0]), memory
+
+
+class CrossAttention(nn.Module):
+    """A residual block that reads the image."""
+
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(sizes.width)
+        self.attention = Attention(sizes)
+        self.dropout = ChannelDropout(sizes.dropout)
+
+    def forward(self, x: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
+        read, weights = self.attention(self.norm(x), image)
+        return x + self.dropout(read), weights
+
+
+class FeedForward(nn.Module):
+    """A residual feed-forward block."""
+
+    def __init__(self, sizes: Sizes, expansion: int) -> None:
+        super().__init__()
+        self.norm = nn.LayerNorm(sizes.width)
+        self.layers = feed_forward(sizes.width, expansion * sizes.width, sizes.width)
+        self.dropout = ChannelDropout(sizes.dropout)
+
+    def forward(self, x: Tensor) -> Tensor:
+        return x + self.dropout(self.layers(self.norm(x)))
+
+
+class Encoder(nn.Module):
+    def __init__(self, sizes: Sizes) -> None:
+        super().__init__()
+        layers = range(sizes.encoder_layers)
+        self.attentions = nn.ModuleList(SelfAttention(sizes) for _ in layers)
+        self.feed_forwards = nn.ModuleList(FeedForward(sizes, 2) for _ in layers)
+        self.norm = nn.LayerNorm(sizes.width)
+
+    def forward(self, x: Tensor, mask: Tensor | None = None) -> Tensor:
+        for attention, feed in zip(self.attentions, self.feed_forwards, strict=True):
+            x = feed(attention(x, mask)[0])
+        return self.norm(x)
+
+
+def future_mask(x: Tensor) -> Tensor:
+    return torch.ones(x.shape[1], x.shape[1], dtype=torch.bool, device=x.device).triu(1)

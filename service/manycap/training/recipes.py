@@ -1,0 +1,65 @@
+"""What to train and for how long."""
+
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from manycap.training.networks.layers import Sizes
+
+
+@dataclass(frozen=True)
+class Stage:
+    task: Literal["words", "latents", "scst"]
+    epochs: float  # passes over the photos' captions
+    rate: float
+    batch: int = 256
+    text_share: float = 0.0  # text-only captions for each caption of a photo
+    regions: int = 20  # of the 49, drawn anew for each batch
+    min_steps: int = 200
+    kl_targets: tuple[float, float] = (0.30, 0.15)  # for g and s, in nats a token
+
+
+@dataclass(frozen=True)
+class Recipe:
+    sizes: Sizes
+    stages: tuple[Stage, ...]
+    fine_tuning: tuple[Stage, ...]  # in place of `stages`, when the head starts from a bundle
+
+
+_SMALL = Sizes(width=256, heads=4, encoder_layers=1, decoder_layers=3, vocabulary=4096)
+_DEFAULT = {
+    "hcva": Recipe(
+        _SMALL,
+        stages=(
+            Stage("words", epochs=4, rate=3e-3, text_share=1.2),
+            Stage("latents", epochs=2, rate=1.5e-3, batch=160, text_share=0.7, min_steps=500),
+        ),
+        fine_tuning=(Stage("latents", epochs=4, rate=1e-3, batch=64),),
+    ),
+    "epspa": Recipe(
+        replace(_SMALL, encoder_layers=2),
+        stages=(
+            Stage("words", epochs=2, rate=1.5e-3, text_share=0.7),
+            Stage("scst", epochs=0.3, rate=1e-4, batch=32, regions=49),
+        ),
+        fine_tuning=(Stage("words", epochs=4, rate=1e-3, batch=64),),
+    ),
+}
+
+
+def _resized(sizes: Sizes, **changes: float) -> dict[str, Recipe]:
+    def changed(stages: tuple[Stage, ...]) -> tuple[Stage, ...]:
+        return tuple(replace(stage, **changes) for stage in stages)  # type: ignore[arg-type]
+
+    return {
+        head: Recipe(sizes, changed(recipe.stages), changed(recipe.fine_tuning))
+        for head, recipe in _DEFAULT.items()
+    }
+
+
+PRESETS = {
+    "default": _DEFAULT,
+    # The papers' sizes, for a GPU and all of COCO.
+    "paper": _resized(Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49),
+    # Seconds long: for checking a data set or a change from end to end.
+    "tiny": _resized(Sizes(32, 2, 2, 1, vocabulary=512, latent=4), batch=16, min_steps=40),
+}

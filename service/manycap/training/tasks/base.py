@@ -1,0 +1,31 @@
+"""What every training task shares: a network, the optimiser and its schedule."""
+
+from typing import Generic, TypeVar
+
+import lightning
+import torch
+from lightning.pytorch.utilities.types import OptimizerLRScheduler
+
+from manycap.training.networks.decoder import CaptionNetwork
+from manycap.training.optimizer import MuonWithAdam
+from manycap.training.recipes import Stage
+
+Network = TypeVar("Network", bound=CaptionNetwork)
+
+_WEIGHT_DECAY = 0.1
+
+
+class Task(lightning.LightningModule, Generic[Network]):
+    def __init__(self, network: Network, stage: Stage) -> None:
+        super().__init__()
+        self.network, self.stage = network, stage
+
+    def configure_optimizers(self) -> OptimizerLRScheduler:
+        optimizer = MuonWithAdam(self.network, self.stage.rate, _WEIGHT_DECAY)
+        steps = self.trainer.max_steps
+
+        def share(step: int) -> float:  # up for 3% of the stage, level, then down for 70%
+            return min(1, (step + 1) / (0.03 * steps), (steps - step) / (0.7 * steps))
+
+        schedule = torch.optim.lr_scheduler.LambdaLR(optimizer, share)
+        return {"optimizer": optimizer, "lr_scheduler": {"scheduler": schedule, "interval": "step"}}

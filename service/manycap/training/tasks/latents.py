@@ -1,0 +1,30 @@
+"""HCVA-T-ICF's evidence lower bound, with each KL term held at a target.
+
+With fixed weights the latents either collapse or spell out the next word (docs/methods.md).
+"""
+
+import torch
+from torch import Tensor
+
+from manycap.training.batches import Batch
+from manycap.training.networks.hcva import Hcva
+from manycap.training.tasks.words import WordsTask
+
+_GAIN = 0.02
+_WEIGHT_LIMITS = (0.02, 2.0)
+
+
+class LatentsTask(WordsTask[Hcva]):
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        return self.network.elbo(self.regions(batch), batch.targets)._asdict()
+
+    def objective(self, losses: dict[str, Tensor], tokens: int) -> Tensor:
+        divergences = torch.stack([losses["kl_g"], losses["kl_s"]])
+        # The weights start low and rise only once the decoder has learned to read the latents.
+        excess = divergences.detach() / tokens / divergences.new_tensor(self.stage.kl_targets) - 1
+        weights = (self.network.kl_weights * (_GAIN * excess.clamp(-1, 1)).exp()).clamp(
+            *_WEIGHT_LIMITS
+        )
+        self.network.kl_weights = weights
+        self.log_dict({"alpha": weights[0], "beta": weights[1]}, prog_bar=True)
+        return losses["cross_entropy"] + (weights * divergences).sum()

@@ -1,0 +1,37 @@
+"""Cross-entropy training, which every head starts with."""
+
+import torch
+from torch import Tensor
+
+from manycap.training.batches import Batch
+from manycap.training.networks.decoder import PADDING, cross_entropy, inputs_for
+from manycap.training.tasks.base import Network, Task
+
+
+class WordsTask(Task[Network]):
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        """Nats by name, summed over the batch."""
+        decoder = self.network.decoder
+        image = decoder.remember(self.regions(batch))
+        logits = decoder(decoder.embed(inputs_for(batch.targets)), image).logits
+        return {"cross_entropy": cross_entropy(logits, batch.targets).sum()}
+
+    def objective(self, losses: dict[str, Tensor], tokens: int) -> Tensor:
+        return losses["cross_entropy"]
+
+    def regions(self, batch: Batch) -> Tensor:
+        regions = [self.network.encode_cues(batch.cues)] if len(batch.cues) else []
+        if len(batch.features):
+            regions.insert(0, self.network.encode(batch.features.float(), batch.kept))
+        return torch.cat(regions)
+
+    def training_step(self, batch: Batch) -> Tensor:
+        losses, tokens = self.losses(batch), int((batch.targets != PADDING).sum())
+        self.log_dict({name: loss / tokens for name, loss in losses.items()}, prog_bar=True)
+        # Batches differ in caption length. Dividing by their own token count would favour short ones.
+        return self.objective(losses, tokens) / (len(batch.targets) * self.network.sizes.max_tokens)
+
+    def validation_step(self, batch: Batch) -> None:
+        tokens = int((batch.targets != PADDING).sum())
+        losses = {f"val_{name}": loss / tokens for name, loss in self.losses(batch).items()}
+        self.log_dict(losses, batch_size=tokens, prog_bar=True, sync_dist=True)
