@@ -64,7 +64,7 @@ def read_manifest(folder: Path) -> Manifest:
         stored = json.loads(file.read_bytes())
         if stored["format"] > FORMAT:
             raise BundleError(
-                f"{file} has format {stored['format']}; this version reads up to {FORMAT}. Upgrade manycap."
+                f"{file} has format {stored['format']}, which is too new. Upgrade manycap."
             )
         return Manifest.model_validate(stored)
     except OSError as error:

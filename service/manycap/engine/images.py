@@ -17,7 +17,9 @@ SIDE = 224
 PREPROCESSING = "draft-squash-bicubic-224"
 # Pillow's JPEG decoder also opens MPO.
 FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
+_DAMAGED = "The image is damaged or cut off. Send the whole file."
 
+Image.init()
 pi_heif.register_heif_opener()
 # `preprocess` has its own limit, which may be above Pillow's.
 Image.MAX_IMAGE_PIXELS = None
@@ -38,11 +40,13 @@ def preprocess(data: bytes, max_pixels: int) -> Pixels:
     except ImageTooLarge:
         raise
     except UnidentifiedImageError:
+        if _has_known_signature(data):
+            raise BrokenImage(_DAMAGED) from None
         raise NotAnImage(
             f"This is not an image in a known format. Send one of: {', '.join(FORMATS)}."
         ) from None
     except Exception as error:  # Decoders report damage with almost any exception type.
-        raise BrokenImage("The image is damaged or cut off. Send the whole file.") from error
+        raise BrokenImage(_DAMAGED) from error
 
 
 def preprocess_file(file: Path, max_pixels: int) -> Pixels:
@@ -50,6 +54,12 @@ def preprocess_file(file: Path, max_pixels: int) -> Pixels:
         return preprocess(file.read_bytes(), max_pixels)
     except RequestError as error:
         raise DataError(f"{file}: {error}") from error
+
+
+def _has_known_signature(data: bytes) -> bool:
+    return any(
+        accepts and accepts(data[:16]) for _, accepts in map(Image.OPEN.__getitem__, FORMATS)
+    )
 
 
 def _check_size(image: Image.Image, max_pixels: int) -> None:
@@ -62,6 +72,8 @@ def _check_size(image: Image.Image, max_pixels: int) -> None:
 def _as_rgb(image: Image.Image) -> Image.Image:
     if image.mode.startswith("I"):  # `convert` would clip 16-bit grey to white
         image = Image.fromarray((np.asarray(image).clip(0, 65535) >> 8).astype(np.uint8))
+    elif image.mode == "F":  # and would show 0 to 1 as black
+        image = Image.fromarray((np.asarray(image).clip(0, 1) * 255).round().astype(np.uint8))
     if image.has_transparency_data:
         layer = image.convert("RGBA")
         image = Image.new("RGB", image.size, "white")

@@ -26,7 +26,8 @@ class Model:
         self.manifest = bundle.manifest
         if unknown := self.manifest.heads.keys() - HEADS.keys():
             raise BundleError(
-                f"{bundle.folder / MANIFEST} has a head that this version lacks: {', '.join(unknown)}. Upgrade manycap."
+                f"{bundle.folder / MANIFEST} has a head that this version lacks: "
+                f"{', '.join(unknown)}. Upgrade manycap."
             )
         runtime = Runtime(settings.device, settings.precision)
         self.device = runtime.device

@@ -3,6 +3,10 @@
 import re
 from collections.abc import Sequence
 
+from manycap.engine.rules import LINKING
+
+Sourced = list[tuple[str, int]]  # each word with the index of the word that it stands for
+
 _NOUNS = {
     "person": "man woman lady guy gentleman dude fellow gal male female",
     "people": "men women ladies guys gentlemen dudes gals males females",
@@ -29,133 +33,114 @@ _NOUNS = {
     "firefighters": "firemen",
     "fisher": "fisherman",
     "fishers": "fishermen",
-    "worker": "workman repairman handyman craftsman deliveryman mailman postman",
+    "worker": "workman repairman handyman craftsman deliveryman mailman postman seamstress",
     "workers": "workmen repairmen craftsmen",
     "salesperson": "salesman saleswoman",
     "photographer": "cameraman",
     "photographers": "cameramen",
-    "player": "sportsman baseman lineman",
-    "players": "sportsmen linemen",
+    "player": "sportsman sportswoman baseman lineman",
+    "players": "sportsmen basemen linemen",
     "batter": "batsman",
     "rider": "cowboy cowgirl horseman",
     "riders": "cowboys cowgirls horsemen",
     "server": "waiter waitress",
     "servers": "waiters waitresses",
+    "performer": "stuntman",
     "actor": "actress",
     "host": "hostess",
     "dancer": "ballerina",
     "dancers": "ballerinas",
+    "person's": "mans womans ladys",
     "people's": "mens womens",
 }
 _NEUTRAL = {word: neutral for neutral, words in _NOUNS.items() for word in words.split()}
 _PRONOUNS = {
-    "he": "they", "she": "they", "he's": "they're", "she's": "they're", "him": "them",
-    "his": "their", "hers": "theirs", "himself": "themselves", "herself": "themselves",
-}  # fmt: skip
+    "he": "they",
+    "she": "they",
+    "he's": "they're",
+    "she's": "they're",
+    "him": "them",
+    "his": "their",
+    "hers": "theirs",
+    "himself": "themselves",
+    "herself": "themselves",
+}
+_PLURALS = {"person": "people", "child": "children"} | {
+    noun: f"{noun}s" for noun in _NOUNS if f"{noun}s" in _NOUNS
+}
 _PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
-# After these, the word before is no owner or adjective: "behind her is", "a male in".
-_NOT_NOUNS = re.compile(
-    r",|and|or|an?|the|as|at|by|for|from|in|into|near|next|of|on|to|while|with|is|are|has|who|that"
-    r"|behind|up|down|off|out|over|through|across|around|under|wears|holds|sits|stands|looks"
-)
-_ACTIONS = re.compile(r"(?!sibling|string|swing|wedding|king|ring)\w+ing|dressed|\w+[^su]s")
-_OBJECT_MAKERS = re.compile(r"behind|beside|near|around|watch(es|ing)?")
-_THINGS = {"cowboy": {"hat", "hats", "boots", "boot"}, "cowgirl": {"hat", "boots"}}
+_ARTICLES = ("a", "an", "the")
+_SEXES = ("male", "female")
+_NOUN_ENDINGS = ("ers", "ors", "ists", "ents", "etes", "ians", "ults", "ends", "tennis", "ss")
 
 
-def gender_neutral(words: Sequence[str]) -> list[tuple[str, int]]:
-    """Returns the new words, each with the index of the word that it stands for."""
-    lower = [word.lower() for word in words]
-    result: list[tuple[str, int]] = []
-    for index, word in enumerate(lower):
-        before, after = lower[index - 1] if index else "", "".join(lower[index + 1 : index + 2])
-        if (neutral := _reworded(before, word, after)) is not None:
-            result.append((words[index] if neutral == word else neutral, index))
-    return _with_articles_mended(_merged(result))
+def gender_neutral(words: Sequence[str]) -> Sourced:
+    lower = ["", *(word.lower() for word in words), ""]
+    result: Sourced = []
+    for index, original in enumerate(words):
+        before, word, after = lower[index : index + 3]
+        if (neutral := _reworded(before, word, after)) == word:
+            result.append((original, index))
+            continue
+        if before in ("a", "an"):
+            result[-1] = ("an" if (neutral or after)[0] in "aeiou" else "a", index - 1)
+        if neutral:
+            result.append((neutral, index))
+    return _with_pairs_merged(result)
 
 
-def _reworded(before: str, word: str, after: str) -> str | None:
-    stands_alone = not after or bool(_NOT_NOUNS.fullmatch(after))
+def _reworded(before: str, word: str, after: str) -> str:
+    """The neutral form of `word`, or nothing if it only names a gender."""
+    ends_phrase = not after or after in LINKING
     if before in ("he", "she") and word not in ("and", "or"):
         return _plural_verb(word)
     if word == "her":
-        is_object = stands_alone or (_OBJECT_MAKERS.fullmatch(before) and after.endswith("ing"))
-        return "them" if is_object else "their"
+        is_watched = before in ("behind", "beside", "near", "around") and _is_verb(after)
+        return "them" if is_watched or (ends_phrase and after != "very") else "their"
     if word == "his" and not after:
         return "theirs"
-    if word in ("male", "female") and not stands_alone and not _is_action(after):
-        return None  # "a male tennis player"
-    if after in _THINGS.get(word, ()):
+    if word in _SEXES and not ends_phrase and not _is_verb(after):
+        return ""  # "a male tennis player"
+    if word.removesuffix("s") in ("boy", "girl") and before == "baby":
+        return "" if word in ("boy", "girl") else "children"
+    if word in ("cowboy", "cowgirl") and after.startswith(("hat", "boot")):
         return word
-    if before == "baby" and word in ("boy", "girl"):
-        return None
-    return _PRONOUNS.get(word) or re.sub(
-        r"[a-z]+", lambda part: _NEUTRAL.get(part[0], part[0]), word
-    ).replace("people'", "people's").replace("'ss", "'s")
+    if word.endswith("s'") and word[:-1] in _NEUTRAL:
+        noun = _NEUTRAL[word[:-1]]
+        return f"{noun}'" if noun.endswith("s") else f"{noun}'s"
+    return _PRONOUNS.get(word) or re.sub(r"\w+", lambda part: _NEUTRAL.get(part[0], part[0]), word)
 
 
-def _is_action(word: str) -> bool:
-    return bool(_ACTIONS.fullmatch(word)) and not word.endswith(
-        ("ers", "ors", "ists", "ents", "etes")
-    )
+def _is_verb(word: str) -> bool:
+    return word.endswith(("ing", "ed", "s")) and not word.endswith(_NOUN_ENDINGS)
 
 
 def _plural_verb(verb: str) -> str:
-    if verb in _PLURAL_VERBS:
-        return _PLURAL_VERBS[verb]
-    for ending, plural in (
-        (r"(?<=\w\w)ies$", "y"),
-        (r"(?<=ch|sh|ss|.x)es$", ""),
-        (r"(?<!s)s$", ""),
-    ):
-        if re.search(ending, verb):
+    for ending, plural in ((r"(?<=\w\w)ies$", "y"), (r"(?<=ch|sh|ss)es$", ""), (r"(?<!s)s$", "")):
+        if verb not in _PLURAL_VERBS and re.search(ending, verb):
             return re.sub(ending, plural, verb)
-    return verb
+    return _PLURAL_VERBS.get(verb, verb)
 
 
-_PAIRS = {
-    "person": "people",
-    "child": "children",
-    "newlywed": "newlyweds",
-    "parent": "parents",
-    "partner": "partners",
-    "sibling": "siblings",
-}
-
-
-def _merged(words: list[tuple[str, int]]) -> list[tuple[str, int]]:
-    """Makes "a person and a person" two people, and "people and people" just people."""
-    for index, (word, source) in enumerate(words):
-        if word != "and" or index == 0:
+def _with_pairs_merged(sourced: Sourced) -> Sourced:
+    """Makes "a person and a young person" two people, and "people and people" just people."""
+    words = [word.lower() for word, _ in sourced]
+    for first, noun in enumerate(words):
+        following = words[first + 2 : first + 5]
+        if words[first + 1 : first + 2] != ["and"] or noun not in following:
             continue
-        noun, rest = words[index - 1][0], [text for text, _ in words[index + 1 : index + 4]]
-        if noun not in rest or (noun not in _PAIRS and noun not in _PAIRS.values()):
+        rest = sourced[first + 3 + following.index(noun) :]
+        between = following[: following.index(noun)]
+        if noun in _PLURALS.values() and not between:
+            return _with_pairs_merged([*sourced[: first + 1], *rest])
+        if noun not in _PLURALS or not LINKING.isdisjoint(set(between) - set(_ARTICLES)):
             continue
-        end = index + 2 + rest.index(noun)
-        start = max(
-            (at for at in range(max(0, index - 3), index) if words[at][0] in ("a", "an", "the")),
-            default=None,
-        )
-        if noun in _PAIRS and start is not None:
-            second = [
-                text for text, _ in words[index + 1 : end - 1] if text not in ("a", "an", "the")
-            ]
+        articles = [at for at in range(max(0, first - 3), first) if words[at] in _ARTICLES]
+        if articles or first == 0:
+            start, source = articles[-1] if articles else 0, sourced[first][1]
             shared = [
-                pair
-                for pair in words[start + 1 : index - 1]
-                if pair[0] in second or not second and rest[0] == noun
+                pair for pair in sourced[start + 1 : first] if not between or pair[0] in between
             ]
-            pair = [("two", source), *shared, (_PAIRS[noun], words[index - 1][1])]
-            return _merged([*words[:start], *pair, *words[end:]])
-        if rest[0] == noun:
-            return _merged([*words[:index], *words[end:]])
-    return words
-
-
-def _with_articles_mended(words: list[tuple[str, int]]) -> list[tuple[str, int]]:
-    for index, ((word, source), (following, _)) in enumerate(zip(words, words[1:], strict=False)):
-        if word.lower() in ("a", "an") and (
-            following in _NOUNS or words[index + 1][1] > source + 1
-        ):
-            words[index] = ("an" if following[0].lower() in "aeiou" else "a", source)
-    return words
+            pair = [("two", source), *shared, (_PLURALS[noun], source)]
+            return _with_pairs_merged([*sourced[:start], *pair, *rest])
+    return sourced

@@ -9,23 +9,22 @@ from manycap.engine.vocabulary import BOUNDARY, Vocabulary, spelling
 Spelled = tuple[bytes, ...]  # Words as `spelling` gives them. The last may be unfinished.
 
 # Words that need more after them. They also make no phrase on their own: "in a" may come twice.
-_LINKING = frozenset(
-    """, & a an the and or but nor so as if because while whilst when where than that which who whose
-    about above across after against along alongside amid amidst among amongst around at atop before
-    behind below beneath beside besides between beyond by despite during for from in inside into like
-    near next of off on onto out over past through throughout to toward towards under underneath until
-    upon via with within without its it's his their my your our is are was were has have be being
-    very some""".split()
-)
+_LINKING_WORDS = """
+    , & a an the and or but nor so as if because while whilst when where than that which who
+    whose about above across after against along alongside amid amidst among amongst around at
+    atop before behind below beneath beside besides between beyond by despite during for from in
+    inside into like near next of off on onto out over past through throughout to toward towards
+    under underneath until upon via with within without its it's his their my your our is are
+    was were has have be being very some
+"""
+LINKING = frozenset(_LINKING_WORDS.split())
 _JOINING = ("and", "or", "&")
 
 
 def is_blocked(word: str, blocked: frozenset[str]) -> bool:
     parts = re.findall(r"[^\W\d_]+", word.lower())
-    forms = (
-        form for part in parts for form in (part, part.removesuffix("s"), part.removesuffix("es"))
-    )
-    return not blocked.isdisjoint(forms)
+    singulars = [re.sub(r"(?<=ch|sh|ss|is)es$|s$", "", part) for part in parts]
+    return not blocked.isdisjoint(parts + singulars)
 
 
 def _blocked_words() -> frozenset[str]:
@@ -42,7 +41,7 @@ def repeats(words: Sequence[str]) -> bool:
     said = [word for word in words if word != ","]
     if said[-1] == said[-2] or (said[-2] in _JOINING and said[-3:-2] == said[-1:]):
         return True
-    length = 3 if _LINKING.issuperset(said[-2:]) else 2
+    length = 3 if LINKING.issuperset(said[-2:]) else 2
     return any(
         said[start : start + length] == said[-length:] for start in range(len(said) - length)
     )
@@ -67,7 +66,7 @@ class Rules:
         if words[-1] not in self._shown:
             return None
         if token == BOUNDARY:
-            return None if self._shown[words[-1]].lower() in _LINKING else words
+            return None if self._shown[words[-1]].lower() in LINKING else words
         return self._if_allowed((*words, piece))
 
     def shown(self, words: Spelled) -> list[str]:

@@ -54,5 +54,5 @@ def _finds_gpu() -> bool:
 
 
 def _probe_graph() -> bytes:
-    text = '<ir_version: 10, opset_import: ["" : 20]> probe (float[1] x) => (float[1] y) { y = Relu(x) }'
+    text = '<ir_version: 10, opset_import: ["" : 20]> g (float x) => (float y) { y = Relu(x) }'
     return onnx.parser.parse_model(text).SerializeToString()

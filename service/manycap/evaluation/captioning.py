@@ -39,10 +39,11 @@ def caption_photos(
         (features,) = model.encode([preprocess_file(photos[seed].path, settings.max_pixels)])
 
         def texts(head: str, n: int) -> list[str]:
-            return [
+            found = [
                 caption.text
                 for caption in model.reply(features, Query(head=head, n=n, seed=seed)).captions
             ]
+            return found or [""]  # A barely trained head may finish no sentence.
 
         result = Captioned(summary(features), model.confidence(features))
         result.single = {head: texts(head, 1)[0] for head in model.heads}

@@ -52,6 +52,6 @@ def mutual_bleu_4(tops: Sequence[Sequence[Words]]) -> float:
 def div(tops: Sequence[Sequence[Words]], order: int) -> float:
     """Different n-grams over words."""
     return fmean(
-        len({gram for words in top for gram in ngrams(words, order)}) / sum(map(len, top))
+        len({gram for words in top for gram in ngrams(words, order)}) / max(1, sum(map(len, top)))
         for top in tops
     )

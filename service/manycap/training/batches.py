@@ -70,7 +70,7 @@ def _as_targets(captions: Sequence[Sequence[int]]) -> Tensor:
 
 
 def training_batches(corpus: Corpus, stage: Stage) -> CaptionBatches:
-    """Every batch has the same number of photos, since each new shape costs a kernel compilation."""
+    """Every batch has the same number of photos, since each new shape compiles new kernels."""
     random, subjects = np.random.default_rng(0), corpus.training + corpus.texts
     rows, weights = _rows(subjects), caption_weights(corpus)
     lengths = np.array([len(subjects[subject].captions[caption]) for subject, caption in rows])
@@ -138,4 +138,5 @@ def caption_weights(corpus: Corpus) -> NDArray[np.float64]:
         for photo in corpus.training
         for caption in photo.captions
     ]
-    return np.clip(weights, 1, _MAX_WEIGHT)
+    # Squaring leaves small differences of style alone, and favours whole missing subjects.
+    return np.clip(np.square(weights) / 2, 1, _MAX_WEIGHT)

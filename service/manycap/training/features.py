@@ -17,7 +17,7 @@ from manycap.training.networks.backbone import Backbone
 def has_fast_bfloat16() -> bool:
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
-    return torch.cpu._is_avx512_bf16_supported()
+    return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
 
 
 def cached_features(photos: Sequence[Path], settings: Settings) -> list[Path]:

@@ -23,7 +23,7 @@ _AVERAGED_SHARE = 0.08  # of a stage's steps
 
 
 class _Resumable(Callback):
-    """Saves every minute and at the deadline. Lightning's timer would count earlier sittings too."""
+    """Saves every minute and at the deadline. Lightning's timer counts time before a resume."""
 
     def __init__(self, checkpoint: Path, deadline: float) -> None:
         self.checkpoint, self.deadline, self.saved = checkpoint, deadline, time.monotonic()

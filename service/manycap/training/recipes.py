@@ -30,7 +30,7 @@ _DEFAULT = {
     "hcva": Recipe(
         _SMALL,
         stages=(
-            Stage("words", epochs=4, rate=3e-3, text_share=1.2),
+            Stage("words", epochs=5.5, rate=3e-3, text_share=1.2),
             Stage("latents", epochs=2, rate=1.5e-3, batch=160, text_share=0.7, min_steps=500),
         ),
         fine_tuning=(Stage("latents", epochs=4, rate=1e-3, batch=64),),

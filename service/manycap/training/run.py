@@ -55,7 +55,8 @@ class Run(BaseModel):
         for field, option in options.items():
             if getattr(stored, field) != getattr(self, field):
                 raise DataError(
-                    f"{folder} was started with another {option}. Use the same to resume, or a new --out."
+                    f"{folder} was started with another {option}. "
+                    "Use the same to resume, or a new --out."
                 )
         return self.model_copy(update={"heads": stored.heads})
 

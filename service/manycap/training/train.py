@@ -2,6 +2,7 @@
 
 import logging
 import math
+import os
 import time
 from dataclasses import asdict, replace
 from pathlib import Path
@@ -41,6 +42,8 @@ def train(
     """Returns whether every stage finished. The time limit leaves out feature extraction."""
     if init and (preset == "paper" or variant != "whole"):
         raise DataError("A fine-tune keeps its bundle's network. Add --init scratch to change it.")
+    # Each caption length has its own compiled CPU kernels, more than oneDNN keeps by default.
+    os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
     corpus = load_corpus(data, text, init, PRESETS[preset][heads[0]].sizes, settings)
     run = Run(
         preset=preset,
@@ -53,7 +56,7 @@ def train(
     if not (out / CONFIDENCE).exists():
         fit_confidence(corpus, 24 if preset == "tiny" else 900, settings).save(out / CONFIDENCE)
     torch.set_flush_denormal(True)  # Probabilities near zero are very slow on some CPUs.
-    deadline = time.monotonic() + 60 * (max_minutes or math.inf)
+    deadline = time.monotonic() + (math.inf if max_minutes is None else 60 * max_minutes)
     return all(_train_head(head, run, out, corpus, deadline) for head in heads)
 
 

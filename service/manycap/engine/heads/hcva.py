@@ -78,7 +78,7 @@ class Hcva(Head):
         return [best[group] for group in sorted(best)]
 
     def _scores(self, sentences: Sequence[Sentence]) -> list[float]:
-        """Mean CIDEr against the other draws. Likelihood alone would prefer short, bland captions."""
+        """Mean CIDEr against the other draws. Likelihood alone prefers short, bland captions."""
         if not sentences:
             return []
         profiles = [profile(sentence.identity.split(), self._weigh) for sentence in sentences]

@@ -28,7 +28,7 @@ class WordsTask(Task[Network]):
     def training_step(self, batch: Batch) -> Tensor:
         losses, tokens = self.losses(batch), int((batch.targets != PADDING).sum())
         self.log_dict({name: loss / tokens for name, loss in losses.items()}, prog_bar=True)
-        # Batches differ in caption length. Dividing by their own token count would favour short ones.
+        # Batches differ in caption length. Dividing by their token count would favour short ones.
         return self.objective(losses, tokens) / (len(batch.targets) * self.network.sizes.max_tokens)
 
     def validation_step(self, batch: Batch) -> None:
