@@ -72,7 +72,10 @@ def _as_targets(captions: Sequence[Sequence[int]]) -> Tensor:
 def training_batches(corpus: Corpus, stage: Stage) -> CaptionBatches:
     """Every batch has the same number of photos, since each new shape compiles new kernels."""
     random, subjects = np.random.default_rng(0), corpus.training + corpus.texts
-    rows, weights = _rows(subjects), caption_weights(corpus)
+    rows, weights = _rows(subjects), _caption_weights(corpus)
+    weights[[len(subjects[photo].captions) == 1 for photo, _ in rows[: len(weights)]]] *= (
+        stage.lone_weight
+    )
     lengths = np.array([len(subjects[subject].captions[caption]) for subject, caption in rows])
     photos = round(stage.batch / (1 + stage.text_share)) if corpus.texts else stage.batch
     steps = max(stage.min_steps, math.ceil(stage.epochs * len(weights) / photos))
@@ -122,7 +125,7 @@ def _rows(subjects: Sequence[Subject]) -> list[tuple[int, int]]:
     ]
 
 
-def caption_weights(corpus: Corpus) -> NDArray[np.float64]:
+def _caption_weights(corpus: Corpus) -> NDArray[np.float64]:
     """Favours captions with a word that the photos show less often than the text speaks of it."""
     shown, spoken = (
         Counter(token for subject in subjects for caption in subject.captions for token in caption)

@@ -10,6 +10,7 @@ from typing import Any
 import lightning
 import torch
 from lightning.pytorch.callbacks import Callback, EMAWeightAveraging, TQDMProgressBar
+from lightning.pytorch.callbacks.progress.tqdm_progress import Tqdm
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
 
@@ -41,6 +42,20 @@ class _Resumable(Callback):
             trainer.save_checkpoint(partial, weights_only=False)
             partial.replace(self.checkpoint)
             self.saved = now
+
+
+class _Progress(TQDMProgressBar):
+    """One bar for the stage. Lightning's own loses its total after a resume."""
+
+    def on_train_start(self, *_: Any) -> None:
+        trainer = self.trainer
+        self.train_progress_bar = Tqdm(total=trainer.max_steps, initial=trainer.global_step)
+
+    def on_train_epoch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
+        pass
+
+    def init_validation_tqdm(self) -> Tqdm:
+        return Tqdm(disable=True)
 
 
 class _RemainingSteps:
@@ -76,7 +91,7 @@ def fit(task: Task[Any], corpus: Corpus, folder: Path, deadline: float) -> float
         enable_model_summary=False,
         callbacks=[
             EMAWeightAveraging(decay=max(0.0, 1 - 1 / (_AVERAGED_SHARE * steps))),
-            TQDMProgressBar(refresh_rate=10),
+            _Progress(refresh_rate=10),
             _Resumable(checkpoint, deadline),
         ],
     )

@@ -13,9 +13,10 @@ class Stage:
     rate: float
     batch: int = 256
     text_share: float = 0.0  # text-only captions for each caption of a photo
+    lone_weight: float = 1.0  # of a caption that is its photo's only one
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
-    kl_targets: tuple[float, float] = (0.30, 0.15)  # for g and s, in nats a token
+    kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
 
 
 @dataclass(frozen=True)
@@ -31,14 +32,22 @@ _DEFAULT = {
         _SMALL,
         stages=(
             Stage("words", epochs=5.5, rate=3e-3, text_share=1.2),
-            Stage("latents", epochs=2, rate=1.5e-3, batch=160, text_share=0.7, min_steps=500),
+            Stage(
+                "latents",
+                epochs=1.9,
+                rate=1.5e-3,
+                batch=128,
+                text_share=0.4,
+                lone_weight=0.4,
+                min_steps=800,
+            ),
         ),
         fine_tuning=(Stage("latents", epochs=4, rate=1e-3, batch=64),),
     ),
     "epspa": Recipe(
         replace(_SMALL, encoder_layers=2),
         stages=(
-            Stage("words", epochs=2, rate=1.5e-3, text_share=0.7),
+            Stage("words", epochs=1.3, rate=1.2e-3, batch=176, text_share=0.4, lone_weight=0.4),
             Stage("scst", epochs=0.3, rate=1e-4, batch=32, regions=49),
         ),
         fine_tuning=(Stage("words", epochs=4, rate=1e-3, batch=64),),

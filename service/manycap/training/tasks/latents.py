@@ -20,11 +20,11 @@ class LatentsTask(WordsTask[Hcva]):
 
     def objective(self, losses: dict[str, Tensor], tokens: int) -> Tensor:
         divergences = torch.stack([losses["kl_g"], losses["kl_s"]])
+        ratios = divergences.detach() / tokens / divergences.new_tensor(self.stage.kl_targets)
         # The weights start low and rise only once the decoder has learned to read the latents.
-        excess = divergences.detach() / tokens / divergences.new_tensor(self.stage.kl_targets) - 1
-        weights = (self.network.kl_weights * (_GAIN * excess.clamp(-1, 1)).exp()).clamp(
-            *_WEIGHT_LIMITS
-        )
-        self.network.kl_weights = weights
+        steered = self.network.kl_weights * (_GAIN * (ratios - 1).clamp(-1, 1)).exp()
+        self.network.kl_weights = steered.clamp(*_WEIGHT_LIMITS)
+        # Steering alone lags, and KL(s) then swings between 0.01 and 0.4. This answers at once.
+        weights = self.network.kl_weights * ratios.clamp(0.25, 4).sqrt()
         self.log_dict({"alpha": weights[0], "beta": weights[1]}, prog_bar=True)
         return losses["cross_entropy"] + (weights * divergences).sum()
