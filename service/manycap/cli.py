@@ -92,7 +92,7 @@ def train(
 
     settings = _settings(None if init in (None, "scratch") else Path(str(init)))
     bundle = None if init == "scratch" else Bundle(settings.models)
-    heads = list(training.NETWORKS) if head == "all" else [head]
+    heads: list[str] = list(training.NETWORKS) if head == "all" else [head]
     finished = training.train(
         heads, data, text, out, bundle, preset, variant, max_minutes, settings
     )

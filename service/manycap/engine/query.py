@@ -10,22 +10,22 @@ MAX_N, MAX_BEAM, MAX_ROWS = 100, 10, 200
 class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    n: int = Field(1, ge=1, le=MAX_N, description="How many different captions to return.")
+    n: int = Field(default=1, ge=1, le=MAX_N, description="How many different captions to return.")
     head: str | None = Field(
-        None, description="One of /info's heads. Default: epspa for n=1, else hcva."
+        default=None, description="One of /info's heads. Default: epspa for n=1, else hcva."
     )
     seed: int | None = Field(
-        None, ge=0, lt=2**32, description="Repeats a reply. Default: a fresh one."
+        default=None, ge=0, lt=2**32, description="Repeats a reply. Default: a fresh one."
     )
     beam: int | None = Field(
-        None, ge=1, le=MAX_BEAM, description="Beam width. Default: the head's own."
+        default=None, ge=1, le=MAX_BEAM, description="Beam width. Default: the head's own."
     )
     temperature: float | None = Field(
-        None, ge=0, le=2, description="Scales hcva's latent noise: more is more varied."
+        default=None, ge=0, le=2, description="Scales hcva's latent noise: more is more varied."
     )
-    attention: bool = Field(False, description="Adds each word's 7x7 attention map.")
+    attention: bool = Field(default=False, description="Adds each word's 7x7 attention map.")
     gender_neutral: bool = Field(
-        False, description="Says person, child and people, with pronouns to match."
+        default=False, description="Says person, child and people, with pronouns to match."
     )
 
 

@@ -6,12 +6,11 @@ from pathlib import Path
 
 import onnx.parser
 import onnxruntime
+from onnxruntime import InferenceSession
 
 from manycap.engine.graphs import filled_graph
 from manycap.engine.weights import StoredWeights
 from manycap.errors import ManycapError
-
-Session = onnxruntime.InferenceSession
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
 
@@ -31,15 +30,17 @@ class Runtime:
             )
         self.int8 = self.device == "cpu" and precision == "auto"
 
-    def session(self, graph: Path, weights: StoredWeights, may_use_int8: bool = True) -> Session:
+    def session(
+        self, graph: Path, weights: StoredWeights, may_use_int8: bool = True
+    ) -> InferenceSession:
         model = filled_graph(graph, weights, self.int8 and may_use_int8)
         return self._open(model.SerializeToString())
 
-    def _open(self, model: bytes) -> Session:
+    def _open(self, model: bytes) -> InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = 1  # A stream for each core beats sharing cores in a stream.
         options.log_severity_level = 3
-        return Session(model, options, [_CUDA, _CPU] if self.device == "cuda" else [_CPU])
+        return InferenceSession(model, options, [_CUDA, _CPU] if self.device == "cuda" else [_CPU])
 
 
 def _finds_gpu() -> bool:

@@ -46,7 +46,7 @@ def search(step: Step, rules: Rules, groups: int, beam: int, max_tokens: int) ->
         choices = step(
             *np.array([(draft.token, draft.parent, draft.group) for draft in live]).T.copy()
         )
-        candidates = defaultdict(list)
+        candidates: dict[int, list[Draft]] = defaultdict(list)
         for row, draft in enumerate(live):
             candidates[draft.group] += _continuations(
                 draft, row, choices, rules, places[draft.group]

@@ -10,6 +10,7 @@ import rich
 from rich.table import Table
 
 from manycap.dataset import Photo, in_split, read_photos
+from manycap.engine.bundle import read_manifest
 from manycap.engine.model import Model
 from manycap.engine.vocabulary import plain_words
 from manycap.evaluation import diversity
@@ -48,8 +49,9 @@ def evaluate(
         json.dumps({"model": model.manifest.model, **summary}, indent=2)
     )
     if record:
-        model.manifest.scores[f"{data.stem} {split}"] = summary
-        model.manifest.save(settings.models)
+        manifest = read_manifest(settings.models)  # Another run may have recorded since we began.
+        manifest.scores[f"{data.stem} {split}"] = summary
+        manifest.save(settings.models)
 
 
 def _single(accuracy: Accuracy, results: Sequence[Captioned], head: str) -> dict[str, float]:

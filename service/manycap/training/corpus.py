@@ -46,7 +46,7 @@ def load_corpus(
     photos = read_photos(data)
     training = in_split(photos, "train")
     validation = [photo for photo in photos if photo.split == "val"]
-    groups = [
+    groups: list[Sequence[Sequence[str]]] = [
         [photo.captions for photo in training],
         [photo.captions for photo in validation],
         read_text_only(text) if text else [],

@@ -46,8 +46,8 @@ def export(folder: Path, out: Path, terms: str | None, settings: Settings) -> Ma
     out.mkdir(parents=True, exist_ok=True)
     with tempfile.TemporaryDirectory(dir=out, prefix=".export-") as name:
         manifest = _build(run, folder, staging := Path(name), terms, settings)
-        for file in manifest.files:
-            (staging / file).replace(out / file)
+        for file in list(staging.iterdir()):
+            file.replace(out / file.name)
     manifest.save(out)
     for file in out.iterdir():
         if file.name in old_files.keys() - manifest.files.keys():

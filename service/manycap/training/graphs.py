@@ -4,6 +4,7 @@ import logging
 import warnings
 from collections.abc import Collection, Sequence
 from pathlib import Path
+from typing import Any
 
 import onnx
 import onnxscript.optimizer
@@ -138,8 +139,8 @@ def _without_notes(model: onnx.ModelProto) -> onnx.ModelProto:
     """The exporter notes stack traces, with local paths, on every part."""
     graph = model.graph
     del graph.value_info[:]
-    for parts in ([model, graph], graph.node, graph.input, graph.output, graph.initializer):
-        for part in parts:
-            part.ClearField("metadata_props")
-            part.ClearField("doc_string")
+    parts: list[Any] = [model, graph, *graph.node, *graph.input, *graph.output, *graph.initializer]
+    for part in parts:
+        part.ClearField("metadata_props")
+        part.ClearField("doc_string")
     return model

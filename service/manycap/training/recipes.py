@@ -48,7 +48,7 @@ _DEFAULT = {
         replace(_SMALL, encoder_layers=2),
         stages=(
             Stage("words", epochs=1.3, rate=1.2e-3, batch=176, text_share=0.4, lone_weight=0.4),
-            Stage("scst", epochs=0.3, rate=1e-4, batch=32, regions=49),
+            Stage("scst", epochs=0.42, rate=8e-5, batch=32, lone_weight=0.4),
         ),
         fine_tuning=(Stage("words", epochs=4, rate=1e-3, batch=64),),
     ),

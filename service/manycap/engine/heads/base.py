@@ -1,5 +1,6 @@
 """What a head is, and the decoding that the heads share."""
 
+import math
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
@@ -9,6 +10,7 @@ from numpy.typing import NDArray
 
 from manycap.engine.bundle import Bundle, head_files
 from manycap.engine.neutral import gender_neutral
+from manycap.engine.ngrams import Ngram, cider_pairs, profile
 from manycap.engine.query import Caption, Query, WordAttention
 from manycap.engine.rules import Rules, repeats
 from manycap.engine.runtime import Runtime
@@ -50,12 +52,17 @@ class Sentence(NamedTuple):
 class Head(ABC):
     name: str
     default_beam: int
+    likelihood_weight: float
 
     def __init__(self, bundle: Bundle, runtime: Runtime, vocabulary: Vocabulary) -> None:
         weights_file, image_graph, step_graph = map(bundle.file, head_files(self.name))
         weights = StoredWeights(weights_file)
         self.sizes = bundle.manifest.heads[self.name].sizes
         self._rules = Rules(vocabulary)
+        total = sum(vocabulary.counts.values())
+        self._rarity = {
+            word.lower(): math.log(total / count) for word, count in vocabulary.counts.items()
+        }
         self._image = runtime.session(image_graph, weights, may_use_int8=False)
         self._step = runtime.session(step_graph, weights)
         self._image_outputs = [output.name for output in self._image.get_outputs()]
@@ -123,14 +130,20 @@ class Head(ABC):
             draft.length,
         )
 
+    def best(self, sentences: Sequence[Sentence], query: Query) -> list[Caption]:
+        """The `n` best. Likelihood alone prefers bland captions, so agreement is added."""
+        if not sentences:
+            return []
+        profiles = [profile(sentence.identity.split(), self._weigh) for sentence in sentences]
+        pairs = cider_pairs(profiles, profiles)
+        agreement = (pairs.sum(1) - pairs.diagonal()) / max(1, len(sentences) - 1)
+        likelihood = np.array([sentence.log_prob / sentence.length for sentence in sentences])
+        scores = agreement + self.likelihood_weight * likelihood
+        different: dict[str, int] = {}
+        for index in np.argsort(-scores, kind="stable"):
+            different.setdefault(sentences[index].identity, index)
+        chosen = list(different.values())[: query.n]
+        return [sentences[at].caption(float(scores[at]), query.attention) for at in chosen]
 
-def best_different(
-    sentences: Sequence[Sentence], scores: Sequence[float], query: Query
-) -> list[Caption]:
-    best: dict[str, tuple[Sentence, float]] = {}
-    for sentence, score in sorted(zip(sentences, scores, strict=True), key=lambda pair: -pair[1]):
-        best.setdefault(sentence.identity, (sentence, score))
-    return [
-        sentence.caption(score, query.attention)
-        for sentence, score in list(best.values())[: query.n]
-    ]
+    def _weigh(self, gram: Ngram) -> float:
+        return max(self._rarity.get(word, 0.0) for word in gram)

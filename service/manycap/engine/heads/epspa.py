@@ -1,16 +1,15 @@
 """EPSPA: the most accurate caption, by beam search."""
 
-from manycap.engine.heads.base import Head, Sentence, best_different
+from manycap.engine.heads.base import Head, Sentence
 from manycap.engine.query import MAX_BEAM, Caption, Query
 from manycap.engine.weights import Floats
 from manycap.errors import BadQuery
-
-_LENGTH_POWER = 1.0
 
 
 class Epspa(Head):
     name = "epspa"
     default_beam = 5
+    likelihood_weight = 3.0
 
     def check(self, query: Query) -> None:
         if query.temperature is not None:
@@ -31,5 +30,4 @@ class Epspa(Head):
             sentences += self.sentences(self.decode(image, 1, width), query)
             if len({sentence.identity for sentence in sentences}) >= query.n:
                 break
-        scores = [sentence.log_prob / sentence.length**_LENGTH_POWER for sentence in sentences]
-        return best_different(sentences, scores, query)
+        return self.best(sentences, query)

@@ -1,37 +1,23 @@
 """HCVA-T-ICF: many captions from draws of the prior, ranked by how well they agree."""
 
 import math
-from collections.abc import Sequence
 
 import numpy as np
 
-from manycap.engine.bundle import Bundle
-from manycap.engine.heads.base import Head, Sentence, Tensors, best_different
-from manycap.engine.ngrams import cider_pairs, profile
+from manycap.engine.heads.base import Head, Sentence, Tensors
 from manycap.engine.query import MAX_BEAM, Caption, Query
-from manycap.engine.runtime import Runtime
 from manycap.engine.search import Draft, Indices
-from manycap.engine.vocabulary import Vocabulary
 from manycap.engine.weights import Floats
 from manycap.errors import BadQuery
 
-TEMPERATURE = 1.0
-_MIN_DRAWS = 12  # Even a lone caption needs others to agree with.
-_SPARE = 1.2  # A few more rows cost less than a second round.
+TEMPERATURE = 0.8
 _TRIES_PER_CAPTION = 5
-_LIKELIHOOD_WEIGHT = 0.0
 
 
 class Hcva(Head):
     name = "hcva"
     default_beam = 1
-
-    def __init__(self, bundle: Bundle, runtime: Runtime, vocabulary: Vocabulary) -> None:
-        super().__init__(bundle, runtime, vocabulary)
-        total = sum(vocabulary.counts.values())
-        self._rarity = {
-            word.lower(): math.log(total / count) for word, count in vocabulary.counts.items()
-        }
+    likelihood_weight = 1.5
 
     def check(self, query: Query) -> None:
         if query.temperature == 0 and query.n > 1:
@@ -40,10 +26,10 @@ class Hcva(Head):
     def caption(self, features: Floats, query: Query) -> list[Caption]:
         image, random = self.read(features), np.random.default_rng(query.seed)
         temperature = TEMPERATURE if query.temperature is None else query.temperature
-        least = _MIN_DRAWS if temperature else 1
-        tries = max(least, _TRIES_PER_CAPTION * query.n) if temperature else 1
+        # Spare draws replace duplicates without a second round, vote, and let the worst be dropped.
+        count = math.ceil(1.25 * query.n) + 8 if temperature else 1
+        tries, drawn = max(count, _TRIES_PER_CAPTION * query.n) if temperature else 1, 0
         sentences: list[Sentence] = []
-        count, drawn = max(least, math.ceil(query.n * _SPARE)), 0
         while (count := min(count, tries - drawn)) > 0:
             g_noise, s_noise = self.noise(random, count, temperature)
             sentences += self.sentences(
@@ -54,7 +40,7 @@ class Hcva(Head):
             count = math.ceil((query.n - different) * drawn / max(1, different) * 2)
         if not sentences:  # The rules ended every draft. A wide beam finds a way round them.
             sentences = self.sentences(self.draw(image, *self.noise(random, 1, 0), MAX_BEAM), query)
-        return best_different(sentences, self._scores(sentences), query)
+        return self.best(sentences, query)
 
     def noise(
         self, random: np.random.Generator, draws: int, temperature: float = TEMPERATURE
@@ -76,16 +62,3 @@ class Hcva(Head):
             for draft in sorted(drafts, key=lambda draft: draft.log_prob / draft.length)
         }
         return [best[group] for group in sorted(best)]
-
-    def _scores(self, sentences: Sequence[Sentence]) -> list[float]:
-        """Mean CIDEr against the other draws. Likelihood alone prefers short, bland captions."""
-        if not sentences:
-            return []
-        profiles = [profile(sentence.identity.split(), self._weigh) for sentence in sentences]
-        pairs = cider_pairs(profiles, profiles)
-        agreement = (pairs.sum(1) - pairs.diagonal()) / max(1, len(sentences) - 1)
-        likelihood = np.array([sentence.log_prob / sentence.length for sentence in sentences])
-        return list((agreement + _LIKELIHOOD_WEIGHT * likelihood).tolist())
-
-    def _weigh(self, gram: tuple[str, ...]) -> float:
-        return max(self._rarity.get(word, 0.0) for word in gram)

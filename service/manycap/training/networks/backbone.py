@@ -3,6 +3,7 @@
 from pathlib import Path
 
 import timm
+import timm.data
 import torch
 from torch import Tensor, nn
 
@@ -24,8 +25,9 @@ class Backbone(nn.Module):
             num_classes=0,
             global_pool="",
         )
+        config = timm.data.resolve_model_data_config(self.swin)
         for name in ("mean", "std"):
-            self.register_buffer(name, 255 * torch.tensor(self.swin.pretrained_cfg[name]))
+            self.register_buffer(name, 255 * torch.tensor(config[name]))
         self.eval().requires_grad_(False)
 
     def forward(self, pixels: Tensor) -> Tensor:  # uint8 [batch, 224, 224, 3]

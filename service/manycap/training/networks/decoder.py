@@ -1,7 +1,7 @@
 """The Transformer decoder, and what every head that reads an image has in common."""
 
 from collections.abc import Sequence
-from typing import NamedTuple
+from typing import NamedTuple, cast
 
 import torch
 from torch import Tensor, nn
@@ -46,7 +46,10 @@ class Decoder(nn.Module):
         return (self.tokens(tokens) + self.positions(positions)) * self.scale
 
     def remember(self, regions: Tensor) -> list[Tensor]:
-        return [layer.attention.remember(regions) for layer in self.cross_attentions]
+        return [
+            cast(CrossAttention, layer).attention.remember(regions)
+            for layer in self.cross_attentions
+        ]
 
     def forward(self, x: Tensor, image: Sequence[Tensor], cache: Sequence[Tensor] = ()) -> Decoded:
         """Decodes whole captions or, given a `cache`, the one position that follows it."""

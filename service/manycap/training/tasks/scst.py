@@ -54,11 +54,13 @@ class ScstTask(Task[CaptionNetwork]):
         )
 
     def on_train_start(self) -> None:
-        self.network.eval()  # No dropout: the beams must be scored by the network that found them.
+        # The beams must be scored by the decoder that found them. The image is encoded once for
+        # both, so its dropout stays, and makes a memorised photo as uncertain as a new one.
+        self.network.decoder.eval()
 
     def training_step(self, batch: Batch) -> Tensor:
         decoder = self.network.decoder
-        image = decoder.remember(self.network.encode(batch.features.float()))
+        image = decoder.remember(self.network.encode(batch.features.float(), batch.kept))
         beams = beam_search(decoder, image, _BEAM)
         rewards = self._rewards(self.reward, batch, beams)
         self.log("reward", rewards.mean(), prog_bar=True)
