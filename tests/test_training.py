@@ -110,15 +110,14 @@ def test_evaluate_prints_and_writes_scores_and_captions(work, data, bundle):
     assert [row["image_id"] for row in captions] == [f"{subject}5.jpg" for subject in SUBJECTS]
 
 
-def test_a_fine_tune_learns_new_words_and_keeps_the_other_head(work, bundle, photos):
+def test_a_fine_tune_learns_new_words_and_keeps_the_other_head(work, photos):
+    shipped = Bundle(Settings().models)
     names = ("Felix", "espresso", "Vespa")
     data = write_data(work / "renamed", photos, names)
-    assert train(
-        ["epspa"], data, None, work / "tune", Bundle(bundle), "tiny", "whole", None, Settings()
-    )
+    assert train(["epspa"], data, None, work / "tune", shipped, "tiny", "whole", None, Settings())
     manifest = export.export(work / "tune", work / "tuned", None, Settings())
-    assert manifest.terms == "For tests."
-    assert manifest.files["hcva.safetensors"] == Bundle(bundle).manifest.files["hcva.safetensors"]
+    assert manifest.terms == shipped.manifest.terms
+    assert manifest.files["hcva.safetensors"] == shipped.manifest.files["hcva.safetensors"]
     with running_server(models=work / "tuned") as server:
         for subject, name in zip(SUBJECTS, names, strict=True):
             assert name in server.texts(crop(photos[subject], 99))[0]

@@ -68,10 +68,11 @@ class Vocabulary:
         )
 
     def with_words_of(self, captions: Sequence[Words]) -> Self:
-        known = {word.lower(): word for word in self.counts}
-        counts = Counter(self.counts)
-        for word, count in _count_words(captions).items():
-            counts[known.get(word.lower(), word)] += count
+        """Adds their words. Where the letter case differs, theirs wins."""
+        counts = Counter(_count_words(captions))
+        theirs = {word.lower(): word for word in counts}
+        for word, count in self.counts.items():
+            counts[theirs.get(word.lower(), word)] += count
         return type(self)(self.pieces, dict(counts.most_common()))
 
     @classmethod

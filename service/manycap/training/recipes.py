@@ -70,5 +70,5 @@ PRESETS = {
     # The papers' sizes, for a GPU and all of COCO.
     "paper": _resized(Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49),
     # Seconds long: for checking a data set or a change from end to end.
-    "tiny": _resized(Sizes(32, 2, 2, 1, vocabulary=512, latent=4), batch=16, min_steps=40),
+    "tiny": _resized(Sizes(32, 2, 2, 1, vocabulary=512, latent=4), batch=16, min_steps=120),
 }
