@@ -33,18 +33,9 @@ def serve(
     models: Models = None,
 ) -> None:
     """Run the HTTP service."""
-    import uvicorn
+    from manycap.api import server
 
-    from manycap.api.app import create_app
-    from manycap.engine.model import Model
-    from manycap.engine.scheduler import Scheduler
-
-    settings = _settings(models)
-    model = Model(settings)
-    model.warm_up()
-    logging.getLogger(__name__).info("Serving %s on the %s", model.manifest.model, model.device)
-    with Scheduler(model, settings) as scheduler:
-        uvicorn.run(create_app(scheduler, settings), host=host, port=port)
+    server.serve(_settings(models), host, port)
 
 
 @app.command()

@@ -46,6 +46,8 @@ class Model:
 
     def resolved(self, query: Query) -> Query:
         """`query` with its head and seed filled in. Raises `BadQuery` if it cannot be met."""
+        if query.style is not None and query.style.lower() not in self.manifest.styles:
+            raise BadQuery(f"style must be one of: {', '.join(self.manifest.styles)}.")
         usual = "hcva" if query.n > 1 else "epspa"
         default = usual if usual in self.heads else next(iter(self.heads))
         name = default if query.head is None else query.head.lower()

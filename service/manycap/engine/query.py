@@ -11,8 +11,10 @@ class Query(BaseModel):
     model_config = ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
     n: int = Field(default=1, ge=1, le=MAX_N, description="How many different captions to return.")
+    style: str | None = Field(default=None, description="One of /info's styles. Default: none.")
     head: str | None = Field(
-        default=None, description="One of /info's heads. Default: epspa for n=1, else hcva."
+        default=None,
+        description="One of /info's heads. Default: drgcap for a style, epspa for n=1, else hcva.",
     )
     seed: int | None = Field(
         default=None, ge=0, lt=2**32, description="Repeats a reply. Default: a fresh one."
@@ -39,6 +41,11 @@ class WordAttention(BaseModel):
 class Caption(BaseModel):
     text: str
     score: float = Field(description="What the captions are sorted by. Higher is better.")
+    factual: str | None = Field(
+        default=None,
+        exclude_if=lambda text: text is None,
+        description="With a style: the plain caption that this one was made from.",
+    )
     attention: Annotated[
         list[WordAttention] | None, Field(exclude_if=lambda maps: maps is None)
     ] = None
