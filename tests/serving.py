@@ -9,6 +9,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import httpx
+from prometheus_client.parser import text_string_to_metric_families
 
 MANYCAP = Path(sys.executable).with_name("manycap")
 
@@ -23,6 +24,18 @@ class Client(httpx.Client):
 
     def texts(self, image, **query):
         return [caption["text"] for caption in self.reply(image, **query)["captions"]]
+
+    def samples(self):
+        families = text_string_to_metric_families(self.get("/metrics").text)
+        return [sample for family in families for sample in family.samples]
+
+    def metric(self, name, **labels):
+        """The sum of the series that have these labels."""
+        return sum(
+            sample.value
+            for sample in self.samples()
+            if sample.name == f"manycap_{name}" and labels.items() <= sample.labels.items()
+        )
 
 
 @contextmanager

@@ -5,10 +5,14 @@ from importlib.metadata import version
 from typing import Annotated
 
 import fastapi
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
+from fastapi.responses import PlainTextResponse
+from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 
+from manycap.api.metrics import Metrics
 from manycap.api.problems import documented, handle_errors
+from manycap.api.records import Record, Recorded
 from manycap.api.uploads import read_image
 from manycap.engine.query import MAX_BEAM, MAX_N, Query, Reply
 from manycap.engine.scheduler import Scheduler
@@ -46,6 +50,8 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
+    metrics = Metrics(scheduler)
+    app.add_middleware(Recorded, metrics.count)
 
     @app.post(
         "/caption",
@@ -58,6 +64,8 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
             if len(request.query_params.getlist(name)) > 1:
                 raise BadQuery(f"{name} is given more than once. Give it once.")
         query, seconds = model.resolved(query), settings.request_timeout
+        record: Record = request.state.record
+        record.head, record.style = query.head, query.style and query.style.lower()
         try:
             image = await asyncio.wait_for(read_image(request, settings.max_body_bytes), seconds)
         except TimeoutError:
@@ -65,13 +73,21 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
                 f"The upload took over {seconds:g} seconds. Send it again."
             ) from None
         reply = scheduler.submit(image, query)
+        record.stages = reply.stages
         del image  # The queue holds only the small decoded pixels.
         try:
-            return await asyncio.wait_for(asyncio.wrap_future(reply), seconds)
+            answer = await asyncio.wait_for(asyncio.wrap_future(reply), seconds)
         except TimeoutError:
             raise DeadlinePassed(
                 f"No caption was ready in {seconds:g} seconds. Try again."
             ) from None
+        record.captions = len(answer.captions)
+        return answer
+
+    @app.get("/metrics", response_class=PlainTextResponse)
+    async def scrape() -> Response:
+        """Metrics in Prometheus's text format."""
+        return Response(generate_latest(metrics.registry), media_type=CONTENT_TYPE_PLAIN_0_0_4)
 
     @app.get("/healthz", responses=documented(503))
     async def healthz() -> dict[str, str]:
