@@ -171,7 +171,7 @@ def test_a_changed_photo_gets_another_feature_file(tmp_path, photos):
 @pytest.mark.parametrize(
     ("image", "message"),
     [
-        ({"filename": "gone.jpg"}, "missing photos: .*gone.jpg"),
+        ({"filename": "gone.jpg"}, "photo is missing: .*gone.jpg"),
         ({"sentences": [{"raw": " "}]}, r"images\.0\.sentences\.0\.raw"),
         ({"split": "val"}, "no photo in the split 'train'"),
         ({"filename": "bad.json"}, "bad.json: This is not an image"),

@@ -22,7 +22,7 @@ app = typer.Typer(
 
 Models = Annotated[Path | None, typer.Option(help="A bundle's folder. Default: the one shipped.")]
 Data = Annotated[
-    Path, typer.Option(exists=True, dir_okay=False, help="Captions in Karpathy's JSON format.")
+    Path, typer.Option(exists=True, help="Captions: JSON, JSON lines, a table, text or a folder.")
 ]
 
 
@@ -50,7 +50,7 @@ def pull(models: Models = None) -> None:
 
 @app.command()
 def train(
-    head: Literal["hcva", "epspa", "all"],
+    head: Literal["hcva", "epspa", "drgcap", "all"],
     data: Data,
     out: Annotated[
         Path, typer.Option(file_okay=False, help="The run's folder. Name it again to resume.")
@@ -124,12 +124,16 @@ def evaluate(
     record: Annotated[
         bool, typer.Option(help="Also store the scores in the bundle's manifest.")
     ] = False,
+    styled: Annotated[
+        Path | None,
+        typer.Option(exists=True, help="Styled captions, to score the styles against."),
+    ] = None,
 ) -> None:
     """Score a bundle through the engine, and print the papers' tables."""
     with _needing_extra("eval"):
         from manycap.evaluation import evaluate as evaluation
 
-    evaluation.evaluate(data, split, samples or [20, 100], out, record, _settings(models))
+    evaluation.evaluate(data, split, samples or [20, 100], out, record, _settings(models), styled)
 
 
 def _settings(models: Path | None = None) -> Settings:

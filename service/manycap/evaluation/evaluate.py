@@ -22,7 +22,13 @@ Columns = dict[str, dict[str, float]]  # a column's name, then a score's
 
 
 def evaluate(
-    data: Path, split: str, samples: Sequence[int], out: Path, record: bool, settings: Settings
+    data: Path,
+    split: str,
+    samples: Sequence[int],
+    out: Path,
+    record: bool,
+    settings: Settings,
+    styled: Path | None,
 ) -> None:
     require_java()
     everything = read_photos(data)

@@ -1,0 +1,78 @@
+"""Tells a data set's format from its name, and reads it into rows."""
+
+import logging
+from dataclasses import replace
+from pathlib import Path
+from typing import NoReturn
+
+from manycap.dataset.json_files import json_lines_rows, json_rows
+from manycap.dataset.rows import Row, numbered_lines, read_text, tidy
+from manycap.dataset.tables import table_rows
+from manycap.dataset.text_files import text_rows
+from manycap.errors import DataError
+from manycap.folders import is_photo, sidecars, visible_files
+
+log = logging.getLogger(__name__)
+
+_METADATA = ("metadata.jsonl", "metadata.csv")
+
+
+def read_rows(path: Path) -> list[Row]:
+    try:
+        rows = _folder_rows(path) if path.is_dir() else _file_rows(path)
+    except OSError as error:
+        _refuse(error)
+    if not rows:
+        raise DataError(f"{path} holds no captions.")
+    return rows
+
+
+def _file_rows(file: Path) -> list[Row]:
+    match file.suffix.lower():
+        case ".jsonl" | ".ndjson":
+            return json_lines_rows(file)
+        case ".csv" | ".tsv" | ".tab":
+            return table_rows(file, read_text(file))
+        case ".txt" | ".token":
+            return text_rows(file)
+        case ".xlsx" | ".xls" | ".ods" | ".numbers" | ".parquet":
+            raise DataError(f"{file} cannot be read as it is. Save it as CSV UTF-8.")
+    return json_rows(file)
+
+
+def _folder_rows(folder: Path) -> list[Row]:
+    files = list(visible_files(folder, _refuse))
+    if not (metadata := [file for file in files if file.name.lower() in _METADATA]):
+        return _sidecar_rows(folder, files)
+    if len({file.parent for file in metadata}) < len(metadata):
+        raise DataError(f"{folder} has both {' and '.join(_METADATA)}. Keep one, or name one.")
+    return [
+        replace(row, where=f"{file.relative_to(folder)}, {row.where}")
+        for file in metadata
+        for row in _file_rows(file)
+    ]
+
+
+def _sidecar_rows(folder: Path, files: list[Path]) -> list[Row]:
+    texts = {file.with_suffix(".txt"): file for file in files if file.suffix.lower() == ".txt"}
+    rows, used = [], set()
+    for photo, usual in sidecars(file for file in files if is_photo(file.name)).items():
+        if sidecar := texts.get(photo.with_name(f"{photo.name}.txt")) or texts.get(usual):
+            used.add(sidecar)
+            lines = [tidy(line) for _, line in numbered_lines(read_text(sidecar))]
+            rows += [Row(str(sidecar.relative_to(folder)), line, photo) for line in lines or [""]]
+        else:
+            fault = f"it has no sidecar, {usual.name}"
+            rows.append(Row(str(photo.relative_to(folder)), "", photo, fault=fault))
+    if not used:
+        raise DataError(
+            f"{folder} has no {', '.join(_METADATA)} or photo with its own .txt file beside it. "
+            "If the captions are in another file, name that file."
+        )
+    if unused := [str(file.relative_to(folder)) for file in texts.values() if file not in used]:
+        log.warning("Leaving out text files that have no photo: %s", ", ".join(unused))
+    return rows
+
+
+def _refuse(error: OSError) -> NoReturn:
+    raise DataError(f"{error.filename} cannot be read: {error.strerror}.") from None

@@ -1,0 +1,140 @@
+"""Karpathy's JSON, COCO's captions JSON, and JSON lines."""
+
+from pathlib import Path
+from typing import Annotated, TypeVar
+
+from pydantic import (
+    BaseModel,
+    BeforeValidator,
+    Field,
+    JsonValue,
+    RootModel,
+    StringConstraints,
+    ValidationError,
+)
+
+from manycap.dataset.columns import Cell, Columns
+from manycap.dataset.rows import PhotoFinder, Row, numbered_lines, read_text, tidy
+from manycap.errors import DataError
+
+_Model = TypeVar("_Model", bound=BaseModel)
+_Text = Annotated[str, BeforeValidator(lambda text: "" if text is None else text)]
+
+
+class _Sentence(BaseModel):
+    raw: _Text
+
+
+class _KarpathyImage(BaseModel):
+    filename: str
+    filepath: str = ""
+    cocoid: int | None = None
+    split: _Text = ""
+    sentences: list[_Sentence]
+
+
+class _Karpathy(BaseModel):
+    images: list[_KarpathyImage]
+
+
+class _CocoImage(BaseModel):
+    id: int | str
+    file_name: str
+
+
+class _CocoCaption(BaseModel):
+    image_id: int | str
+    caption: _Text
+
+
+class _Coco(BaseModel):
+    images: list[_CocoImage]
+    annotations: list[_CocoCaption]
+
+
+class _Either(BaseModel):
+    annotations: list[object] | None = None
+
+
+class _TextLine(BaseModel):
+    captions: list[Annotated[str, StringConstraints(pattern=r"\w")]] = Field(min_length=2)
+
+
+_Line = RootModel[dict[str, JsonValue]]
+
+
+def json_rows(file: Path) -> list[Row]:
+    text = read_text(file, errors="replace")
+    if _parse(_Either, text, f"{file}").annotations is None:
+        return _karpathy_rows(file, _parse(_Karpathy, text, f"{file}"))
+    return _coco_rows(file, _parse(_Coco, text, f"{file}"))
+
+
+def json_lines_rows(file: Path) -> list[Row]:
+    find, rows = PhotoFinder(file), []
+    columns: dict[tuple[str, ...], Columns] = {}
+    for number, line in numbered_lines(read_text(file)):
+        record = _parse(_Line, line, f"{file}, line {number}").root
+        if (keys := tuple(record)) not in columns:
+            columns[keys] = Columns.of(keys)
+        if not columns[keys].places["caption"]:
+            raise DataError(f"{file}, line {number} has no `text`. Its keys: {', '.join(keys)}.")
+        rows += columns[keys].rows(list(map(_cell, record.values())), f"line {number}", find)
+    return rows
+
+
+def read_text_only(file: Path) -> list[list[str]]:
+    """JSON lines, each with two or more `captions` of one photo."""
+    return [
+        _parse(_TextLine, line, f"{file}, line {number}").captions
+        for number, line in numbered_lines(read_text(file, errors="replace"))
+    ]
+
+
+def _karpathy_rows(file: Path, data: _Karpathy) -> list[Row]:
+    rows, find = [], PhotoFinder(file)
+    for entry, image in enumerate(data.images):
+        photo = find(str(Path(image.filepath, image.filename)))
+        id = image.filename if image.cocoid is None else image.cocoid
+        texts = {
+            f"images.{entry}.sentences.{number}.raw": sentence.raw
+            for number, sentence in enumerate(image.sentences)
+        }
+        rows += [
+            Row(where, text, photo, id, image.split, entry=entry)
+            for where, text in (texts or {f"images.{entry}.sentences": ""}).items()
+        ]
+    return rows
+
+
+def _coco_rows(file: Path, data: _Coco) -> list[Row]:
+    # COCO keeps the photos of annotations/captions_val2017.json in val2017/.
+    part, above = file.stem.rpartition("_")[2], file.absolute().parent.parent
+    homes = [home / folder for home in (file.parent, above) for folder in ("", "images")]
+    find = PhotoFinder(file, also=[*(home / part for home in homes), above / "images"])
+    images = {str(image.id): image for image in data.images}
+    rows = []
+    for number, caption in enumerate(data.annotations):
+        where, text = f"annotations.{number}", tidy(caption.caption)
+        if image := images.get(str(caption.image_id)):
+            rows.append(Row(where, text, find(image.file_name), image.id))
+        else:
+            rows.append(Row(where, text, fault=f"no image has the id {caption.image_id!r}"))
+    return rows
+
+
+def _cell(value: JsonValue) -> Cell:
+    if isinstance(value, list):
+        return [item for item in value if isinstance(item, str)]
+    return str(value) if isinstance(value, str | int | float) else ""
+
+
+def _parse(model: type[_Model], text: str, where: str) -> _Model:
+    try:
+        return model.model_validate_json(text)
+    except ValidationError as error:
+        faults = (
+            f"{'.'.join(map(str, fault['loc']))}: {fault['msg']}".removeprefix(": ")
+            for fault in error.errors()[:5]
+        )
+        raise DataError(f"{where} is not in the expected format. {'; '.join(faults)}") from None
