@@ -39,6 +39,54 @@ def serve(
 
 
 @app.command()
+def caption(
+    paths: Annotated[
+        list[Path], typer.Argument(metavar="PATH...", readable=False, help="Photos and folders.")
+    ],
+    n: Annotated[int, typer.Option("-n", "--n", help="Different captions for each photo.")] = 1,
+    style: Annotated[str | None, typer.Option(help="One of the bundle's styles.")] = None,
+    head: Annotated[str | None, typer.Option(help="Default: as -n and --style need.")] = None,
+    seed: Annotated[int | None, typer.Option(help="Repeats a run's captions.")] = None,
+    beam: Annotated[int | None, typer.Option(help="Beam width. Default: the head's own.")] = None,
+    temperature: Annotated[float | None, typer.Option(help="0 to 2: more is more varied.")] = None,
+    attention: Annotated[
+        bool, typer.Option("--attention", help="Add each word's 7x7 attention map.")
+    ] = False,
+    gender_neutral: Annotated[
+        bool, typer.Option("--gender-neutral", help="Say person, child and people.")
+    ] = False,
+    models: Models = None,
+    output: Annotated[
+        Path | None,
+        typer.Option(
+            "--output", "-o", dir_okay=False, help="A .jsonl or .csv file. Name it again to resume."
+        ),
+    ] = None,
+    sidecars: Annotated[
+        bool, typer.Option("--sidecars", help="Write photo.txt beside each photo that has none.")
+    ] = False,
+    overwrite: Annotated[
+        bool, typer.Option("--overwrite", help="Replace the output file and existing sidecars.")
+    ] = False,
+) -> None:
+    """Caption photos, with no server. Prints JSON lines unless told where to write."""
+    from manycap.batch import caption as batch
+
+    options = {
+        "n": n,
+        "style": style,
+        "head": head,
+        "seed": seed,
+        "beam": beam,
+        "temperature": temperature,
+        "attention": attention,
+        "gender_neutral": gender_neutral,
+    }
+    if not batch.caption(paths, options, output, sidecars, overwrite, _settings(models)):
+        raise typer.Exit(1)
+
+
+@app.command()
 def pull(models: Models = None) -> None:
     """Download what serving needs, so that it starts with no network."""
     from manycap.engine.bundle import Bundle

@@ -2,7 +2,7 @@
 
 import os
 from collections import Counter
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from pathlib import Path
 
 PHOTO_SUFFIXES = (
@@ -14,7 +14,7 @@ _SYSTEM_FOLDERS = {"@eaDir", "__MACOSX", "$RECYCLE.BIN", "System Volume Informat
 
 
 def is_photo(name: str) -> bool:
-    return name.lower().endswith(PHOTO_SUFFIXES) and not name.startswith(".")
+    return name.lower().endswith(PHOTO_SUFFIXES) and _is_visible(name)
 
 
 def visible_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator[Path]:
@@ -29,14 +29,19 @@ def visible_files(folder: Path, on_error: Callable[[OSError], None]) -> Iterator
         yield from (Path(parent, name) for name in sorted(filter(_is_visible, names)))
 
 
-def sidecars(photos: Iterable[Path]) -> dict[Path, Path]:
-    """`a.jpg` has `a.txt`, or `a.jpg.txt` if another of `photos`, as `a.png`, would share that."""
-    stems = {photo: (photo.parent, photo.stem.casefold()) for photo in photos}
-    sharing = Counter(stems.values())
-    return {
-        photo: photo.with_name(f"{photo.name if sharing[stem] > 1 else photo.stem}.txt")
-        for photo, stem in stems.items()
-    }
+class Sidecars:
+    """Which text file is whose, among the files of one folder."""
+
+    def __init__(self, names: Collection[str]) -> None:
+        self._texts = {name[:-4]: name for name in names if name.lower().endswith(".txt")}
+        photos = [name.casefold() for name in names if is_photo(name)]
+        self._claims = Counter(photos + [Path(name).stem for name in photos])
+
+    def of(self, photo: Path) -> Path:
+        """`a.txt` for `a.jpg`, or `a.jpg.txt` where `a.png` would share that. It may not exist."""
+        alone = is_photo(photo.name) and self._claims[photo.stem.casefold()] == 1
+        base = photo.stem if alone and photo.name not in self._texts else photo.name
+        return photo.with_name(self._texts.get(base, f"{base}.txt"))
 
 
 def _is_visible(name: str) -> bool:

@@ -1,5 +1,6 @@
 """Gathers a data set's rows into photos with their plain captions, and into styled captions."""
 
+import logging
 import os
 from collections import defaultdict
 from collections.abc import Sequence
@@ -12,6 +13,8 @@ from manycap.dataset.formats import read_rows
 from manycap.dataset.rows import Row
 from manycap.dataset.splits import named_split, photo_splits
 from manycap.errors import DataError
+
+log = logging.getLogger(__name__)
 
 
 @dataclass(frozen=True)
@@ -69,6 +72,11 @@ def read_styled(path: Path) -> list[StyledCaption]:
             plain[subject].append(row.text)
         if split := named_split(row.split):
             given.setdefault(subject, split)
+
+    if unused := plain.keys() - {
+        s for row, s in zip(rows, subjects, strict=True) if row.style or row.photo
+    }:
+        log.warning("Leaving out %d sentences that have no style and no photo.", len(unused))
 
     def styled(row: Row, subject: str) -> StyledCaption:
         photo = row.photo if row.photo and exists(row.photo) else None

@@ -1,7 +1,9 @@
 """Tells a data set's format from its name, and reads it into rows."""
 
 import logging
+import os
 from dataclasses import replace
+from functools import cache
 from pathlib import Path
 from typing import NoReturn
 
@@ -10,7 +12,7 @@ from manycap.dataset.rows import Row, numbered_lines, read_text, tidy
 from manycap.dataset.tables import table_rows
 from manycap.dataset.text_files import text_rows
 from manycap.errors import DataError
-from manycap.folders import is_photo, sidecars, visible_files
+from manycap.folders import Sidecars, is_photo, visible_files
 
 log = logging.getLogger(__name__)
 
@@ -54,22 +56,25 @@ def _folder_rows(folder: Path) -> list[Row]:
 
 
 def _sidecar_rows(folder: Path, files: list[Path]) -> list[Row]:
-    texts = {file.with_suffix(".txt"): file for file in files if file.suffix.lower() == ".txt"}
+    texts = {file for file in files if file.suffix.lower() == ".txt"}
+    in_folder = cache(lambda parent: Sidecars(os.listdir(parent)))
     rows, used = [], set()
-    for photo, usual in sidecars(file for file in files if is_photo(file.name)).items():
-        if sidecar := texts.get(photo.with_name(f"{photo.name}.txt")) or texts.get(usual):
+    for photo in (file for file in files if is_photo(file.name)):
+        if (sidecar := in_folder(photo.parent).of(photo)) in texts:
             used.add(sidecar)
             lines = [tidy(line) for _, line in numbered_lines(read_text(sidecar))]
             rows += [Row(str(sidecar.relative_to(folder)), line, photo) for line in lines or [""]]
         else:
-            fault = f"it has no sidecar, {usual.name}"
+            fault = f"it has no sidecar, {sidecar.name}"
+            if photo.with_suffix(".txt") in texts:
+                fault += f"; {photo.stem}.txt could be another photo's"
             rows.append(Row(str(photo.relative_to(folder)), "", photo, fault=fault))
     if not used:
         raise DataError(
             f"{folder} has no {', '.join(_METADATA)} or photo with its own .txt file beside it. "
             "If the captions are in another file, name that file."
         )
-    if unused := [str(file.relative_to(folder)) for file in texts.values() if file not in used]:
+    if unused := [str(file.relative_to(folder)) for file in sorted(texts - used)]:
         log.warning("Leaving out text files that have no photo: %s", ", ".join(unused))
     return rows
 

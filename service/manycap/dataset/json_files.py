@@ -77,8 +77,8 @@ def json_lines_rows(file: Path) -> list[Row]:
         record = _parse(_Line, line, f"{file}, line {number}").root
         if (keys := tuple(record)) not in columns:
             columns[keys] = Columns.of(keys)
-        if not columns[keys].places["caption"]:
-            raise DataError(f"{file}, line {number} has no `text`. Its keys: {', '.join(keys)}.")
+        if not columns[keys].usable:
+            raise DataError(f"{file}, line {number} needs `text`, and `file_name` or `style`.")
         rows += columns[keys].rows(list(map(_cell, record.values())), f"line {number}", find)
     return rows
 

@@ -41,12 +41,14 @@ def table_rows(file: Path, text: str) -> list[Row]:
     lines = list(io.StringIO(text, newline=None))[header.line - 1 :]
     names, *records = _records(file, lines, header)
     columns, find = Columns.of(names), PhotoFinder(file)
+    # A spreadsheet pads the header to the widest row.
+    width = max(place for place, name in enumerate(names, 1) if name.strip())
     rows = []
     for number, cells in enumerate(records, header.line + 1):
-        if cells == names or not "".join(cells).strip():
+        if not "".join(cells).strip() or Columns.of(cells) == columns:  # Joined files repeat it.
             continue
         for row in columns.rows(cells, f"row {number}", find):
-            if "".join(cells[len(names) :]).strip():
+            if "".join(cells[width:]).strip():
                 fault = f"it has more cells than the header; quote text with a {header.separator!r}"
                 row = replace(row, fault=fault)
             # Beside an image column, `id` is as likely to number the rows as the photos.

@@ -1,0 +1,126 @@
+"""One photo's reply as a JSON line or a CSV row, and how to read it back."""
+
+import csv
+import io
+import json
+import re
+from abc import ABC, abstractmethod
+from collections.abc import Iterable, Iterator
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+from urllib.parse import urlencode
+
+from manycap.engine.query import Query, Reply
+from manycap.errors import BadQuery
+
+
+class Written(NamedTuple):
+    """What a later run needs to know of a record."""
+
+    path: str
+    query: str
+    model: str
+
+
+class Records(ABC):
+    header = b""
+
+    def __init__(self, query: Query) -> None:
+        self.query = urlencode(query.model_dump(exclude_defaults=True)).replace("=True", "=true")
+
+    def path(self, photo: Path) -> str:
+        """As it reads back."""
+        return str(photo)
+
+    def split(self, lines: Iterable[bytes]) -> Iterable[bytes]:
+        return lines
+
+    @abstractmethod
+    def encode(self, photo: Path, reply: Reply) -> bytes: ...
+
+    @abstractmethod
+    def decode(self, record: bytes) -> Written | None:
+        """None for a header. Raises `ValueError` for what is not a whole record."""
+
+    @abstractmethod
+    def could_begin_with(self, text: bytes, first: bool) -> bool:
+        """Whether a kill in the middle of a record could have left `text`."""
+
+
+class JsonLines(Records):
+    def encode(self, photo: Path, reply: Reply) -> bytes:
+        fields = {"path": self.path(photo), **reply.model_dump(), "query": self.query}
+        return f"{json.dumps(fields)}\n".encode()
+
+    def decode(self, record: bytes) -> Written:
+        match json.loads(record):
+            case {"path": str(path), "query": str(query), "model": str(model)}:
+                return Written(path, query, model)
+        raise ValueError(record)
+
+    def could_begin_with(self, text: bytes, first: bool) -> bool:
+        with suppress(ValueError):
+            json.loads(text)
+            return False  # It is whole, and another program's.
+        return not text.endswith(b"\n") and b'{"path":'.startswith(text[:8])
+
+
+class CsvRows(Records):
+    """One row a photo, whatever `n` is, so that a kill cannot leave half of a photo's rows."""
+
+    def __init__(self, query: Query) -> None:
+        super().__init__(query)
+        if query.attention:
+            raise BadQuery("A CSV file has no place for attention maps. Use --output FILE.jsonl.")
+        self._n = query.n
+        self._fields = ("text", "score", "factual") if query.style else ("text", "score")
+        numbers = [f"_{number}" for number in range(1, query.n + 1)] if query.n > 1 else [""]
+        names = ("caption", *self._fields[1:])
+        columns = [f"{name}{number}" for number in numbers for name in names]
+        last = ["confidence", "head", "style", "seed", "query", "model"]
+        # Without the byte-order mark, Excel reads UTF-8 as another encoding.
+        self.header = f"{','.join(['path', *columns, *last])}\n".encode("utf-8-sig")
+
+    def path(self, photo: Path) -> str:
+        return str(photo).encode(errors="backslashreplace").decode()
+
+    def split(self, lines: Iterable[bytes]) -> Iterator[bytes]:
+        """A file's name may hold a line break."""
+        record, quotes = bytearray(), 0
+        for line in lines:
+            record += line
+            if (quotes := quotes + line.count(b'"')) % 2 == 0:
+                yield bytes(record)
+                record.clear()
+        if record:
+            yield bytes(record)
+
+    def encode(self, photo: Path, reply: Reply) -> bytes:
+        captions = [getattr(caption, name) for caption in reply.captions for name in self._fields]
+        captions += [None] * (self._n * len(self._fields) - len(captions))
+        last = [reply.confidence, reply.head, reply.style, reply.seed, self.query, reply.model]
+        row = io.StringIO()
+        writer = csv.writer(row, quoting=csv.QUOTE_NONNUMERIC, lineterminator="\n")
+        writer.writerow(map(_no_formula, [self.path(photo), *captions, *last]))
+        return row.getvalue().encode()
+
+    def decode(self, record: bytes) -> Written | None:
+        if re.fullmatch(rb".{,3}path,.*,query,model\r?\n", record):
+            return None
+        try:
+            path, *_, query, model = next(csv.reader([record.decode()], strict=True))
+        except csv.Error as error:
+            raise ValueError(record) from error
+        if not (model and re.fullmatch(r"(.*&)?head=.+", query)):
+            raise ValueError(record)
+        return Written(path, query, model)
+
+    def could_begin_with(self, text: bytes, first: bool) -> bool:
+        cut_row = rb'(?:"(?:[^"]|"")*+(?:"(?:,[^\n]*)?)?)?'  # Only the path may span lines.
+        return self.header.startswith(text) if first else bool(re.fullmatch(cut_row, text))
+
+
+def _no_formula(cell: object) -> object:
+    is_formula = isinstance(cell, str) and cell.lstrip().startswith(("=", "+", "-", "@"))
+    return f"'{cell}" if is_formula else cell

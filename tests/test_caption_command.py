@@ -1,0 +1,226 @@
+import csv
+import json
+import os
+import subprocess
+import time
+from pathlib import Path
+
+import pytest
+from PIL import Image
+from typer.testing import CliRunner
+
+from manycap.batch.outputs import record_file
+from manycap.cli import app
+from manycap.dataset import read_photos
+from manycap.engine.query import Caption, Query, Reply
+from manycap.errors import ManycapError
+from serving import MANYCAP
+
+QUERY = Query(head="epspa")
+REPLY = Reply(
+    captions=[Caption(text="A cat.", score=-1)], confidence=0.9, head="epspa", seed=1, model="m"
+)
+
+
+@pytest.fixture
+def caption(model, monkeypatch, tmp_path):
+    """The command, in this process and with the model that is already loaded."""
+    monkeypatch.setattr("manycap.captioner.Model", lambda settings: model)
+    monkeypatch.chdir(tmp_path)
+    return lambda *words: CliRunner().invoke(app, ["caption", *words], catch_exceptions=False)
+
+
+@pytest.fixture
+def put(photos, tmp_path):
+    def put(*names, subject="cat"):
+        image = Image.open(photos[subject]).reduce(2)
+        for name in names:
+            (tmp_path / name).parent.mkdir(parents=True, exist_ok=True)
+            image.save(tmp_path / name, "JPEG")
+        return [str(tmp_path / name) for name in names]
+
+    return put
+
+
+def json_lines(text):
+    return [json.loads(line) for line in text.splitlines()]
+
+
+def records(file):
+    if Path(file).suffix == ".jsonl":
+        return json_lines(Path(file).read_text())
+    with open(file, encoding="utf-8-sig", newline="") as table:
+        return list(csv.DictReader(table))
+
+
+def test_a_killed_run_resumes_from_another_folder_with_each_photo_once(caption, put, tmp_path):
+    names, output = put(*(f"photos/{number:02}.jpg" for number in range(12))), tmp_path / "o.jsonl"
+    command = [MANYCAP, "caption", ".", "--output", "../o.jsonl"]
+    one_thread = os.environ | {"MANYCAP_THREADS": "1"}
+    with subprocess.Popen(command, cwd=tmp_path / "photos", env=one_thread) as first:
+        while first.poll() is None and not (output.exists() and output.read_text().count("\n") > 3):
+            time.sleep(0.005)
+        first.kill()
+    before = output.read_text()
+    assert 3 < before.count("\n") < len(names)
+    assert caption("photos", "--output", "o.jsonl").exit_code == 0
+    assert output.read_text().startswith(before)
+    assert [line["path"] for line in records(output)] == names
+
+
+def test_a_line_is_the_servers_reply_with_the_path(caption, put, server):
+    (name,) = put("cat.jpg")
+    options = "-n 2 --seed 7 --beam 2 --temperature 0.5 --head HCVA --attention --gender-neutral"
+    (line,) = json_lines(caption("cat.jpg", *options.split()).stdout)
+    query = "n=2&head=hcva&seed=7&beam=2&temperature=0.5&attention=true&gender_neutral=true"
+    reply = server.post(f"/caption?{query}", content=Path(name).read_bytes()).json()
+    assert line == {"path": name, **reply, "query": query}
+
+
+def test_unreadable_photos_are_reported_and_other_files_skipped(caption, put, tmp_path):
+    good = put("in/A.JPG", "in/sub/z.jpeg", "download")
+    put("in/._A.JPG", "in/.cache/b.jpg", "in/@eaDir/c.jpg")
+    Path("in/notes.txt").write_text("notes")
+    Path("in/[red]\x1bcut.jpg").write_bytes(Path(good[0]).read_bytes()[:900])
+    Path("in/empty.png").touch()
+    Path("in/link.jpg").symlink_to("nowhere")
+    Path("in/sub/loop").symlink_to("..")
+    os.mkfifo("in/pipe.jpg")
+    result = caption("in", "in/sub/../A.JPG", "in/notes.txt", "download", "typo")
+    assert result.exit_code == 1
+    assert [line["path"] for line in json_lines(result.stdout)] == good
+    assert r"[red]\x1bcut.jpg': The image is damaged" in result.stderr
+    for name in ("empty.png: The image is empty", "link.jpg: No such", "typo: No such"):
+        assert name in result.stderr
+    assert "3 captioned, 4 failed" in result.stderr
+    with pytest.raises(ManycapError, match="Found no photo"):
+        caption("in/notes.txt")
+
+
+@pytest.mark.parametrize("output", ["o.csv", "o.jsonl"])
+def test_odd_names_are_kept_and_known_again(caption, put, output):
+    names = put('=1+1;"é",\r\n.jpg', os.fsdecode(b"\xff.jpg"))
+    assert caption(".", "-o", output).exit_code == 0
+    assert "0 captioned, 2 already done" in caption(".", "-o", output).stderr
+    shown = names[1].replace("\udcff", r"\udcff") if output == "o.csv" else names[1]
+    assert [record["path"] for record in records(output)] == [names[0], shown]
+
+
+def test_a_csv_file_reads_back_as_training_data(caption, put):
+    put("cat.jpg")
+    caption("cat.jpg", "-n", "2", "-o", "new/o.csv")
+    (row,), (photo,) = records("new/o.csv"), read_photos(Path("new/o.csv"))
+    assert "cat" in row["caption_1"]
+    assert photo.captions == (row["caption_1"], row["caption_2"])
+
+
+def test_no_csv_cell_is_a_formula_and_a_short_reply_keeps_its_columns(tmp_path):
+    styled = Caption(text="=1+1", score=-1, factual="@A cat.")
+    query = Query(n=2, style="humor", head="drgcap")
+    with record_file(tmp_path / "o.csv", query, "m", False) as file:
+        file.write(Path("/a.jpg"), REPLY.model_copy(update={"captions": [styled]}))
+    (row,) = records(tmp_path / "o.csv")
+    cells = [row[name] for name in ("caption_1", "factual_1", "score_1", "caption_2", "model")]
+    assert cells == ["'=1+1", "'@A cat.", "-1.0", "", "m"]
+
+
+@pytest.mark.parametrize("name", ["o.jsonl", "o.csv"])
+def test_a_file_cut_at_any_byte_is_carried_on_to_the_same_end(tmp_path, name):
+    def run():
+        with record_file(output, QUERY, "m", False) as file:
+            for photo in (Path("/a.jpg"), Path('/é"\n",}.jpg')):
+                if not file.has(photo):
+                    file.write(photo, REPLY)
+        return output.read_bytes()
+
+    output = tmp_path / name
+    whole = run()
+    assert len(records(output)) == 2
+    for length in range(len(whole) + 1):
+        for cut in (whole[:length], whole[:length] + bytes(3)):
+            output.unlink()
+            output.write_bytes(cut)
+            assert run() == whole, cut
+
+
+@pytest.mark.parametrize(
+    ("name", "text"),
+    [
+        ("o.jsonl", '{"path": "a.jpg", "text": "Mine."}'),
+        ("o.jsonl", "notes"),
+        ("o.csv", '"a.jpg","Mine."'),
+        ("o.csv", "path,caption\na.jpg,Mine.\n"),
+        ("o.csv", 'path,caption,query,model\n"a.jpg","Mine.\nb.jpg,Mine too.\n'),
+    ],
+)
+def test_another_programs_file_is_left_whole(tmp_path, name, text):
+    (output := tmp_path / name).write_text(text)
+    with pytest.raises(ManycapError, match="is not as"), record_file(output, QUERY, "m", False):
+        pass
+    assert output.read_text() == text
+
+
+@pytest.mark.parametrize("output", ["o.jsonl", "o.csv"])
+def test_other_options_or_another_model_need_overwrite(caption, put, output):
+    put("cat.jpg")
+    caption("cat.jpg", "-o", output)
+    before = Path(output).read_bytes()
+    assert caption("cat.jpg", "-o", output, "--head", "EPSPA", "-n", "1").exit_code == 0
+    with pytest.raises(ManycapError, match="'head=epspa', not 'n=2&head=hcva'"):
+        caption("cat.jpg", "-o", output, "-n", "2")
+    with (
+        pytest.raises(ManycapError, match="not 'other'"),
+        record_file(Path(output), QUERY, "other", False),
+    ):
+        pass
+    with pytest.raises(ManycapError, match="n: "):
+        caption("cat.jpg", "-o", output, "-n", "0", "--overwrite")
+    assert Path(output).read_bytes() == before
+    caption("cat.jpg", "-o", output, "-n", "2", "--overwrite")
+    assert [record["head"] for record in records(output)] == ["hcva"]
+
+
+def test_two_runs_cannot_write_one_file(caption, put):
+    put("cat.jpg")
+    with (
+        record_file(Path("o.jsonl"), QUERY, "m", False),
+        pytest.raises(ManycapError, match="Another run"),
+    ):
+        caption("cat.jpg", "-o", "o.jsonl", "--overwrite")
+
+
+def test_a_sidecar_is_overwritten_only_when_asked(caption, put):
+    put("mine.jpg", "new.jpg")
+    Path("mine.TXT").write_text("Mine.")
+    assert caption(".", "--sidecars", "-n", "2").exit_code == 0
+    assert Path("mine.TXT").read_text() == "Mine."
+    assert len(set(Path("new.txt").read_text().splitlines())) == 2
+    caption("mine.jpg", "--sidecars", "--overwrite")
+    assert "cat" in Path("mine.TXT").read_text()
+    assert sorted(os.listdir()) == ["mine.TXT", "mine.jpg", "new.jpg", "new.txt"]
+
+
+def test_photos_that_share_a_stem_keep_their_own_sidecars(caption, put, tmp_path):
+    put("a.jpg")
+    put("a.png", "a.jpg.webp", subject="motorcycle")
+    assert "photo.jpg.txt" in caption("a.jpg", "--sidecars").stderr
+    caption(".", "--sidecars")
+    assert not Path("a.txt").exists()
+    cats = {photo.id: "cat" in photo.captions[0] for photo in read_photos(tmp_path)}
+    assert cats == {"a.jpg": True, "a.jpg.webp": False, "a.png": False}
+
+
+@pytest.mark.parametrize(
+    ("options", "message"),
+    [
+        ("-o o.txt", "must end in .jsonl or .csv"),
+        ("-o o.csv --attention", "no place for attention"),
+        ("--sidecars --attention", "no place for attention"),
+        ("-o cat.jpg/o.csv", "cannot be written"),
+    ],
+)
+def test_an_output_that_cannot_be_written_is_refused(caption, put, options, message):
+    put("cat.jpg")
+    with pytest.raises(ManycapError, match=message):
+        caption("cat.jpg", *options.split())
+    assert os.listdir() == ["cat.jpg"]
