@@ -85,6 +85,8 @@ def test_flickrs_token_file_and_its_lists_of_splits():
     file = write("text/Flickr8k.token.txt", tokens)
     assert captions(file) == CAPTIONS
     assert read_styled(file) == []
+    write(file, tokens.replace('The "red" kayak.', '"The ""red"" kayak."'))
+    assert captions(file) == CAPTIONS
     write(file, f"{tokens}unlisted.jpg.1#0\tA ghost.\n")
     write("text/Flickr_8k.devImages.txt", "a.jpg\n")
     write("text/Flickr_8k.testImages.txt", "b c.png\n")
@@ -140,6 +142,7 @@ TABLES = {
     ';0;b c.png;The "red" kayak.',
     "wide.csv": 'image,Caption 1,Caption 2\na.jpg,"A dog, wet.",A café; shut.\n'
     'b c.png,,The "red" kayak.',
+    "padded.csv": "image,caption\n" + ROWS.replace("shut.", "\x1b[1mshut.\x1b[0m\0"),
     "plain.tsv": f"image\tcaption\n{TABBED}",
     "unicode.txt": f"image\tcaption\n{TABBED}".encode("utf-16"),
     "pipes.csv": "image_name| comment\n" + TABBED.replace("\t", "| "),
@@ -217,6 +220,8 @@ def test_every_fault_is_listed_by_the_row_that_a_spreadsheet_shows():
         ("d.jsonl", '{"style": "x"}', "line 1 needs `text`"),
         ("d.jsonl", '{"style": "x", "text": "A"}\n{"text": "B"}', "line 2 needs"),
         ("d.token", "a.jpg#0\tA dog.\nwet.", "line 2: it is not"),
+        ("d.token", "a.jpg#0\tA dog.\nb.jpg#0\tA cat.\tchecked", "line 2: it is not"),
+        ("captions.txt", "A dog.\ta.jpg", "no header"),
         ("very funny.txt", "Ha.", "line 1: the style 'very funny'"),
         ("folder/notes.txt", "Notes.", "name that file"),
     ],

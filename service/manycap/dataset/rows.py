@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import unicodedata
 from collections.abc import Sequence
 from dataclasses import dataclass
@@ -71,4 +72,5 @@ def numbered_lines(text: str) -> list[tuple[int, str]]:
 
 
 def tidy(text: str) -> str:
-    return " ".join(text.split())
+    """On one line, without the colour codes and padding that exports leave."""
+    return " ".join(re.sub(r"\x1b\[[\d;]*m|\0", "", text).split())

@@ -8,10 +8,10 @@ from manycap.dataset.rows import PhotoFinder, Row, numbered_lines, photo_folders
 from manycap.dataset.tables import find_header, table_rows
 from manycap.folders import PHOTO_SUFFIXES
 
-_PHOTO_NAME = rf"[^\t]+?(?:{'|'.join(map(re.escape, PHOTO_SUFFIXES))})"
+_SUFFIX = re.compile(rf"(?:{'|'.join(map(re.escape, PHOTO_SUFFIXES))})\b", re.IGNORECASE)
 # One name in Flickr8k's own file ends in ".jpg.1".
-_TOKEN = re.compile(rf"({_PHOTO_NAME}(?:\.\d+)?)#\d+(?:\s+(.*))?", re.IGNORECASE)
-_STARTS_WITH_A_PHOTO = re.compile(rf"{_PHOTO_NAME}\b", re.IGNORECASE)
+_TOKEN = re.compile(rf"([^\t]+?{_SUFFIX.pattern}(?:\.\d+)?)#\d+(?:\s+([^\t]*))?", re.IGNORECASE)
+_QUOTED_BY_A_SPREADSHEET = re.compile(r'"((?:[^"]|"")*)"')
 
 
 def text_rows(file: Path) -> list[Row]:
@@ -20,7 +20,7 @@ def text_rows(file: Path) -> list[Row]:
     if any(_TOKEN.fullmatch(line) for _, line in lines):
         return _flickr_rows(file, lines)
     # A table that has lost its header must not pass for a style's sentences.
-    naming_photos = sum(bool(_STARTS_WITH_A_PHOTO.match(line)) for _, line in lines)
+    naming_photos = sum(bool(_SUFFIX.search(line)) for _, line in lines)
     if find_header(text) or naming_photos > len(lines) / 2:
         return table_rows(file, text)
     columns, find = Columns.of(["style", "text"]), PhotoFinder(file)
@@ -45,5 +45,8 @@ def _flickr_rows(file: Path, lines: list[tuple[int, str]]) -> list[Row]:
         if not (token := _TOKEN.fullmatch(line)):
             rows.append(Row(where, line, fault="it is not `photo.jpg#0`, a tab and a caption"))
         elif (name := token[1]) in splits or not splits:
-            rows.append(Row(where, tidy(token[2] or ""), find(name), split=splits.get(name, "")))
+            text = tidy(token[2] or "")
+            if quoted := _QUOTED_BY_A_SPREADSHEET.fullmatch(text):
+                text = quoted[1].replace('""', '"')
+            rows.append(Row(where, text, find(name), split=splits.get(name, "")))
     return rows
