@@ -31,7 +31,9 @@ class Captioner:
     """
 
     def __init__(self, models: str | os.PathLike[str] | None = None, **settings: Any) -> None:
-        self._settings = Settings(**settings | ({} if models is None else {"models": Path(models)}))
+        if models is not None:
+            settings["models"] = Path(models)
+        self._settings = Settings(**settings)
         self.model = Model(self._settings)
 
     def caption(self, photo: Source, **options: Any) -> Reply:
