@@ -23,6 +23,15 @@ def test_importing_the_package_loads_no_library():
     assert not subprocess.check_output([sys.executable, "-c", code]).strip()
 
 
+def test_a_program_that_leaves_an_iterator_unfinished_ends_cleanly(photos):
+    code = (
+        "import sys; from manycap import Captioner\n"
+        "replies = Captioner(threads=2).caption_many([sys.argv[1]] * 50)\n"
+        "print(next(replies).captions[0].text)"
+    )
+    assert b"cat" in subprocess.check_output([sys.executable, "-c", code, photos["cat"]])
+
+
 def test_a_path_bytes_and_a_pil_image_get_the_servers_reply(captioner, server, photos, cat):
     sources = [photos["cat"], str(photos["cat"]), cat, Image.open(photos["cat"])]
     expected = server.reply(cat, n=2, seed=5)

@@ -1,10 +1,12 @@
 """The engine in the caller's own process, with no server."""
 
+import atexit
 import io
 import os
 from collections import deque
 from collections.abc import Generator, Iterable
 from concurrent.futures import Future
+from contextlib import ExitStack
 from pathlib import Path
 from typing import Any
 
@@ -68,17 +70,17 @@ class Captioner:
         in_flight: deque[Future[Reply]] = deque()
         # A scheduler is only threads. With one for each call, there is nothing to close.
         settings = self._settings.model_copy(update={"max_queue": ahead + 1})
-        with Scheduler(self.model, settings) as scheduler:
-            try:
-                for photo in photos:
-                    in_flight.append(self._submit(scheduler, photo, query))
-                    if len(in_flight) >= ahead:
-                        yield _outcome(in_flight.popleft())
-                while in_flight:
+        with ExitStack() as stack:
+            scheduler = stack.enter_context(Scheduler(self.model, settings))
+            stack.callback(_cancel, in_flight)
+            # If an iterator is left unfinished, a worker inside ONNX Runtime would abort the exit.
+            stack.callback(atexit.unregister, atexit.register(stack.close))
+            for photo in photos:
+                in_flight.append(self._submit(scheduler, photo, query))
+                if len(in_flight) >= ahead:
                     yield _outcome(in_flight.popleft())
-            finally:
-                for reply in in_flight:
-                    reply.cancel()
+            while in_flight:
+                yield _outcome(in_flight.popleft())
 
     def _submit(self, scheduler: Scheduler, photo: Source, query: Query) -> Future[Reply]:
         try:
@@ -87,6 +89,11 @@ class Captioner:
             failed: Future[Reply] = Future()
             failed.set_exception(error)
             return failed
+
+
+def _cancel(replies: Iterable[Future[Reply]]) -> None:
+    for reply in replies:
+        reply.cancel()
 
 
 def _outcome(reply: Future[Reply]) -> Reply | Exception:

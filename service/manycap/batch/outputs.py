@@ -12,6 +12,7 @@ from filelock import lock_descriptor
 from manycap.batch.records import CsvRows, JsonLines, Records
 from manycap.engine.query import Query, Reply
 from manycap.errors import ManycapError
+from manycap.files import replacing
 from manycap.folders import Sidecars
 
 _FORMATS = {".jsonl": JsonLines, ".csv": CsvRows}
@@ -46,13 +47,11 @@ class SidecarFiles:
         return not self._overwrite and os.path.isfile(photo) and os.path.lexists(self._of(photo))
 
     def write(self, photo: Path, reply: Reply) -> None:
-        # A kill must not leave half a sidecar, which the next run would keep.
-        sidecar, draft = self._of(photo), photo.with_name(f".manycap-{os.getpid()}.tmp")
+        sidecar = self._of(photo)
         try:
-            draft.write_text("".join(f"{caption.text}\n" for caption in reply.captions), "utf-8")
-            draft.replace(sidecar)
+            with replacing(sidecar) as draft:  # The next run would keep half a sidecar.
+                draft.write_text("".join(f"{each.text}\n" for each in reply.captions), "utf-8")
         except OSError as error:
-            draft.unlink(missing_ok=True)
             raise OSError(error.errno, f"Its sidecar cannot be written: {error.strerror}") from None
         self.under_whole_names += sidecar.stem != photo.stem
 
