@@ -1,19 +1,9 @@
-import io
-import socket
 from concurrent.futures import ThreadPoolExecutor
 
 import numpy as np
 import pytest
-from PIL import Image
 
-from serving import running_server
-
-
-def assert_refused(response, status, hint):
-    assert response.status_code == status
-    assert response.headers["content-type"] == "application/problem+json"
-    assert response.json()["status"] == status
-    assert hint in response.json()["detail"]
+from serving import assert_refused, running_server
 
 
 @pytest.mark.parametrize("query", [{"n": 20}, {"n": 100}, {"n": 20, "beam": 3}])
@@ -133,24 +123,6 @@ def test_a_bad_body_is_refused_with_its_cause(server, cat):
     assert_refused(server.post("/caption", files={"image": cat}, data={"n": "5"}), 400, "URL")
     assert_refused(server.post("/caption", content=cat, headers=form), 400, "multipart")
     assert_refused(server.get("/caption"), 405, "POST")
-
-
-def test_limits_are_enforced(cat):
-    wide = io.BytesIO()
-    Image.new("L", (2000, 1000)).save(wide, "PNG")
-    limits = {"max_body_bytes": len(cat), "max_pixels": 10**6, "request_timeout": 2}
-    with running_server(max_queue=1, threads=1, **limits) as server, ThreadPoolExecutor(8) as pool:
-        assert_refused(server.post("/caption", content=cat + b" "), 413, "bytes")
-        assert_refused(server.post("/caption", content=iter([cat, b" "])), 413, "bytes")
-        assert_refused(server.post("/caption", content=wide.getvalue()), 413, "2,000,000 pixels")
-
-        responses = list(pool.map(lambda _: server.post("/caption", content=cat), range(16)))
-        assert {response.status_code for response in responses} == {200, 429}
-        assert all(one.is_success or one.headers["retry-after"] for one in responses)
-
-        with socket.create_connection((server.base_url.host, server.base_url.port), 20) as stalled:
-            stalled.sendall(b"POST /caption HTTP/1.1\r\nHost: x\r\nContent-Length: 9\r\n\r\nab")
-            assert stalled.recv(100).startswith(b"HTTP/1.1 408")
 
 
 def test_probes_info_and_docs_answer(server, model):

@@ -1,32 +1,17 @@
-import threading
-from contextlib import contextmanager
+import time
+from concurrent.futures import wait
+from types import SimpleNamespace
 
+import numpy as np
 import pytest
 
+from in_process import held_at_the_backbone
 from manycap.engine.images import preprocess
 from manycap.engine.model import Model
 from manycap.engine.query import Query
 from manycap.engine.scheduler import Scheduler
-from manycap.errors import NotAnImage, NotReady, QueueFull
+from manycap.errors import DeadlinePassed, NotAnImage, NotReady, QueueFull
 from manycap.settings import Settings
-
-
-@contextmanager
-def held_at_the_backbone(model, monkeypatch):
-    """Records each real batch's size, and holds the worker until the block ends."""
-    sizes, entered, released, encode = [], threading.Event(), threading.Event(), model.encode
-
-    def held(photos):
-        sizes.append(len(photos))
-        entered.set()
-        released.wait(30)
-        return encode(photos)
-
-    monkeypatch.setattr(model, "encode", held)
-    try:
-        yield sizes, entered
-    finally:
-        released.set()
 
 
 def test_batches_form_and_each_reply_belongs_to_its_own_photo(photos, monkeypatch):
@@ -55,6 +40,8 @@ def test_a_full_queue_refuses_and_a_cancelled_request_costs_nothing(model, cat, 
             with pytest.raises(QueueFull):
                 scheduler.submit(cat, Query())
             assert dropped.cancel()
+            assert wait([dropped], 0).done
+            assert scheduler.depth == 1
         assert kept.result(30).captions
     assert sum(sizes) == 2
 
@@ -65,3 +52,62 @@ def test_closing_finishes_accepted_requests_and_takes_no_more(model, cat):
     assert all(reply.result(0).captions for reply in replies)
     with pytest.raises(NotReady):
         scheduler.submit(cat, Query())
+
+
+def test_a_photo_that_fails_the_backbone_does_not_fail_its_batch_mates(
+    model, cat, photos, monkeypatch
+):
+    rocket, encode = photos["rocket"].read_bytes(), model.encode
+    faulty = preprocess(rocket, 10**8)
+
+    def failing(batch):
+        if any(np.array_equal(pixels, faulty) for pixels in batch):
+            raise RuntimeError
+        return encode(batch)
+
+    monkeypatch.setattr(model, "encode", failing)
+    monkeypatch.setattr(model, "max_batch", 8)
+    with (
+        Scheduler(model, Settings(threads=1)) as scheduler,
+        held_at_the_backbone(model, monkeypatch) as (sizes, entered),
+    ):
+        scheduler.submit(cat, Query())
+        entered.wait(30)
+        jobs = [scheduler.submit(image, Query()) for image in (cat, rocket, cat, b"text")]
+        wait(jobs[-1:], 30)
+    assert [type(job.exception()) for job in jobs] == [
+        type(None),
+        RuntimeError,
+        type(None),
+        NotAnImage,
+    ]
+    assert sizes[:2] == [1, 3]
+
+
+def test_a_job_cancelled_in_the_backbone_never_reaches_a_head(model, cat, monkeypatch):
+    asked = []
+    monkeypatch.setattr(model, "reply", lambda *arguments: asked.append(arguments))
+    with (
+        Scheduler(model, Settings(threads=1)) as scheduler,
+        held_at_the_backbone(model, monkeypatch) as (_, entered),
+    ):
+        job = scheduler.submit(cat, Query())
+        entered.wait(30)
+        assert job.cancel()
+    assert not asked
+
+
+def test_a_job_with_too_little_time_left_to_finish_is_not_started(model, cat, monkeypatch):
+    now = [time.monotonic()]
+    monkeypatch.setattr("manycap.engine.scheduler.time", SimpleNamespace(monotonic=lambda: now[0]))
+    with (
+        Scheduler(model, Settings(threads=1)) as scheduler,
+        held_at_the_backbone(model, monkeypatch) as (sizes, entered),
+    ):
+        scheduler.submit(cat, Query())
+        entered.wait(30)
+        tight, roomy = (scheduler.submit(cat, Query(), timeout) for timeout in (101, 1000))
+        now[0] += 100
+    assert isinstance(tight.exception(), DeadlinePassed)
+    assert roomy.result().captions
+    assert sizes == [1, 1]

@@ -23,6 +23,10 @@ class BrokenImage(RequestError):
     status = 400
 
 
+class WrongKey(RequestError):
+    status = 401
+
+
 class StalledUpload(RequestError):
     status = 408
 
@@ -43,9 +47,16 @@ class QueueFull(RequestError):
     status = 429
 
 
+class ClientLeft(RequestError):
+    status = 499  # as in nginx: logged and counted, but nobody is there to receive it
+
+
 class NotReady(RequestError):
     status = 503
 
 
 class DeadlinePassed(RequestError):
     status = 504
+
+    def __str__(self) -> str:
+        return f"No caption could be ready in {self.args[0]:g} seconds. Try again."

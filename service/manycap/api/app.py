@@ -2,7 +2,7 @@
 
 import asyncio
 from importlib.metadata import version
-from typing import Annotated
+from typing import Annotated, Any
 
 import fastapi
 from fastapi import FastAPI, Request, Response
@@ -10,13 +10,14 @@ from fastapi.responses import PlainTextResponse
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 
+from manycap.api.admission import Admission
 from manycap.api.metrics import Metrics
 from manycap.api.problems import documented, handle_errors
 from manycap.api.records import Record, Recorded
-from manycap.api.uploads import read_image
+from manycap.api.uploads import Uploads
 from manycap.engine.query import MAX_BEAM, MAX_N, Query, Reply
-from manycap.engine.scheduler import Scheduler
-from manycap.errors import BadQuery, DeadlinePassed, NotReady, StalledUpload
+from manycap.engine.scheduler import Job, Scheduler
+from manycap.errors import BadQuery, ClientLeft, DeadlinePassed
 from manycap.settings import Settings
 
 _FILE = {"type": "string", "format": "binary"}
@@ -41,7 +42,7 @@ class Info(BaseModel):
     limits: dict[str, int | float]
 
 
-def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
+def create_app(scheduler: Scheduler, admission: Admission, settings: Settings) -> FastAPI:
     model = scheduler.model
     app = FastAPI(
         title="manycap",
@@ -50,12 +51,13 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
         redoc_url=None,
     )
     handle_errors(app)
-    metrics = Metrics(scheduler)
+    metrics, uploads = Metrics(scheduler), Uploads(scheduler, settings)
     app.add_middleware(Recorded, metrics.count)
 
     @app.post(
         "/caption",
-        responses=documented(400, 408, 413, 415, 422, 429, 503, 504),
+        dependencies=admission.dependencies(),
+        responses=documented(400, 401, 408, 413, 415, 422, 429, 503, 504),
         openapi_extra={"requestBody": _BODY},
     )
     async def caption(request: Request, query: Annotated[Query, fastapi.Query()]) -> Reply:
@@ -63,26 +65,14 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
         for name in request.query_params:
             if len(request.query_params.getlist(name)) > 1:
                 raise BadQuery(f"{name} is given more than once. Give it once.")
-        query, seconds = model.resolved(query), settings.request_timeout
+        query = model.resolved(query)
         record: Record = request.state.record
         record.head, record.style = query.head, query.style and query.style.lower()
-        try:
-            image = await asyncio.wait_for(read_image(request, settings.max_body_bytes), seconds)
-        except TimeoutError:
-            raise StalledUpload(
-                f"The upload took over {seconds:g} seconds. Send it again."
-            ) from None
-        reply = scheduler.submit(image, query)
-        record.stages = reply.stages
-        del image  # The queue holds only the small decoded pixels.
-        try:
-            answer = await asyncio.wait_for(asyncio.wrap_future(reply), seconds)
-        except TimeoutError:
-            raise DeadlinePassed(
-                f"No caption was ready in {seconds:g} seconds. Try again."
-            ) from None
-        record.captions = len(answer.captions)
-        return answer
+        job = scheduler.submit(await uploads.read_image(request), query, settings.request_timeout)
+        record.stages = job.stages
+        reply = await _while_wanted(job, request)
+        record.captions = len(reply.captions)
+        return reply
 
     @app.get("/metrics", response_class=PlainTextResponse)
     async def scrape() -> Response:
@@ -92,15 +82,13 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
     @app.get("/healthz", responses=documented(503))
     async def healthz() -> dict[str, str]:
         """Fails if an inference worker has died."""
-        if not scheduler.alive:
-            raise NotReady("An inference worker has died. Restart the service.")
+        scheduler.check_alive()
         return {"status": "ok"}
 
     @app.get("/readyz", responses=documented(503))
     async def readyz() -> dict[str, str]:
         """Succeeds while requests are taken."""
-        if not scheduler.ready:
-            raise NotReady("The service is not taking requests. Use another instance.")
+        admission.check_ready()
         return {"status": "ready"}
 
     @app.get("/info")
@@ -122,4 +110,38 @@ def create_app(scheduler: Scheduler, settings: Settings) -> FastAPI:
             },
         )
 
+    _list_choices(app, {"head": list(model.heads), "style": model.manifest.styles})
     return app
+
+
+async def _while_wanted(job: Job, request: Request) -> Reply:
+    """Cancels the job as soon as its client leaves or its time is up."""
+    reply = asyncio.wrap_future(job)
+    left = asyncio.ensure_future(request.receive())  # After the body, only a disconnect can come.
+    try:
+        done, _ = await asyncio.wait(
+            (reply, left), timeout=job.timeout, return_when=asyncio.FIRST_COMPLETED
+        )
+        if reply in done:
+            return reply.result()
+        raise ClientLeft if done else DeadlinePassed(job.timeout)
+    finally:
+        for future in (job, reply, left):
+            future.cancel()
+
+
+def _list_choices(app: FastAPI, choices: dict[str, list[str]]) -> None:
+    """Lists the bundle's names in the schema alone, so that any letter case still validates."""
+    generate = app.openapi
+
+    def openapi() -> dict[str, Any]:
+        schema = generate()
+        operation = schema["paths"]["/caption"]["post"]
+        offered = [one for one in operation["parameters"] if choices.get(one["name"]) != []]
+        for parameter in offered:
+            if names := choices.get(parameter["name"]):
+                parameter["schema"] = {"type": "string", "enum": names}
+        operation["parameters"] = offered
+        return schema
+
+    app.openapi = openapi  # type: ignore[method-assign]

@@ -4,16 +4,20 @@ from collections.abc import Mapping
 from http import HTTPStatus
 from typing import Any
 
-from fastapi import FastAPI, Request
+from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
 from manycap.engine.query import Query
-from manycap.errors import BadQuery, QueueFull, RequestError
+from manycap.errors import BadQuery, ClientLeft, QueueFull, RequestError, WrongKey
 
 MEDIA_TYPE = "application/problem+json"
+_HEADERS = {
+    WrongKey.status: {"WWW-Authenticate": "Bearer"},
+    QueueFull.status: {"Retry-After": "1"},
+}
 
 
 class Problem(BaseModel):
@@ -34,17 +38,20 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestError)
     async def refused(_: Request, error: RequestError) -> JSONResponse:
-        headers = {"Retry-After": "1"} if isinstance(error, QueueFull) else None
-        return _problem(error.status, str(error), headers)
+        return problem(error.status, str(error), _HEADERS.get(error.status))
+
+    @app.exception_handler(ClientLeft)
+    async def unheard(_: Request, error: ClientLeft) -> Response:
+        return Response(status_code=error.status)
 
     @app.exception_handler(RequestValidationError)
     async def bad_query(_: Request, error: RequestValidationError) -> JSONResponse:
-        return _problem(BadQuery.status, " ".join(map(_in_words, error.errors())))
+        return problem(BadQuery.status, " ".join(map(_in_words, error.errors())))
 
     @app.exception_handler(HTTPException)
     async def no_route(_: Request, error: HTTPException) -> JSONResponse:
         detail = f"{error.detail}. POST a photo to /caption, or see /docs."
-        return _problem(error.status_code, detail, error.headers)
+        return problem(error.status_code, detail, error.headers)
 
 
 def _in_words(fault: Mapping[str, Any]) -> str:
@@ -54,6 +61,6 @@ def _in_words(fault: Mapping[str, Any]) -> str:
     return f"{name}: {fault['msg']}."
 
 
-def _problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
-    problem = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(problem.model_dump(), status, headers, MEDIA_TYPE)
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+    body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
+    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)

@@ -1,53 +1,66 @@
 """Takes requests through decoding, one bounded queue, a Swin-T batch and a head."""
 
+import math
 import queue
 import threading
 import time
-from collections.abc import Callable
-from concurrent.futures import Future, ThreadPoolExecutor
-from contextlib import suppress
-from typing import NamedTuple, Self
+from collections.abc import Callable, Iterator
+from concurrent.futures import CancelledError, Future, InvalidStateError, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from typing import Self
 
+from manycap.engine.decoding_memory import DecodingMemory
 from manycap.engine.images import Pixels, preprocess
 from manycap.engine.model import Model
 from manycap.engine.query import Query, Reply
-from manycap.errors import NotReady, QueueFull
+from manycap.errors import DeadlinePassed, NotReady, QueueFull, RequestError
 from manycap.settings import Settings
 
 STAGES = ("decode", "queue", "encode", "generate")
+_DEAD = "An inference worker has died. Restart the service."
 
 
-class Pending(Future[Reply]):
-    """A reply to come, with the seconds that it has spent in each stage."""
+class Job(Future[Reply]):
+    """A reply to come. Cancelling it skips every stage that has not begun."""
 
-    def __init__(self) -> None:
+    def __init__(self, image: bytes, query: Query, timeout: float) -> None:
         super().__init__()
-        self.stages: dict[str, float] = {}
-        self._since = time.monotonic()
+        self.image, self.query, self.timeout = image, query, timeout
+        self.pixels: Pixels | None = None
+        self.stages: dict[str, float] = {}  # seconds in each
+        self._submitted = self._since = time.monotonic()
 
     def spent(self, stage: str) -> None:
         """Counts the time since the last call towards `stage`."""
         before, self._since = self._since, time.monotonic()
         self.stages[stage] = self.stages.get(stage, 0) + self._since - before
 
+    def has_time_for(self, seconds: float) -> bool:
+        # The first half of the timeout always counts as in time, so slow work is still tried.
+        return time.monotonic() - self._submitted < self.timeout - min(seconds, self.timeout / 2)
 
-class _Job(NamedTuple):
-    pixels: Pixels
-    query: Query
-    reply: Pending
+    def settle(self, outcome: Reply | Exception) -> None:
+        with suppress(InvalidStateError):  # It was cancelled meanwhile.
+            if isinstance(outcome, Exception):
+                self.set_exception(outcome)
+            else:
+                self.set_result(outcome)
 
 
 class Scheduler:
     """A worker takes whatever is waiting, up to a batch, and never waits for a batch to fill."""
 
     def __init__(self, model: Model, settings: Settings) -> None:
-        self.model, self._settings = model, settings
+        self.model, self._max_pixels = model, settings.max_pixels
         self.capacity = settings.max_queue
         self.on_batch: Callable[[int], None] = lambda size: None
-        self._open = True
-        self._lock = threading.Lock()
-        self.depth = 0
-        self._decoded: queue.SimpleQueue[_Job | None] = queue.SimpleQueue()
+        self.alive = self._open = True
+        self._usual_batch_seconds = 0.0
+        self._lock = threading.RLock()
+        self._waiting: set[Job] = set()
+        self._memory = DecodingMemory(settings.decode_memory_bytes)
+        self._decoded: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._decoders = ThreadPoolExecutor(settings.threads, "manycap-decode")
         self._workers = [
             threading.Thread(target=self._work, name="manycap-infer", daemon=True)
@@ -61,7 +74,8 @@ class Scheduler:
 
     def __exit__(self, *_: object) -> None:
         """Finishes every accepted request."""
-        self._open = False
+        with self._lock:
+            self._open = False
         self._decoders.shutdown()
         for _worker in self._workers:
             self._decoded.put(None)
@@ -69,76 +83,132 @@ class Scheduler:
             worker.join()
 
     @property
-    def alive(self) -> bool:
-        return all(worker.is_alive() for worker in self._workers)
+    def depth(self) -> int:
+        return len(self._waiting)
 
     @property
-    def ready(self) -> bool:
-        return self._open and self.alive
+    def undecoded_bytes(self) -> int:
+        with self._lock:
+            return sum(len(job.image) for job in self._waiting)
 
-    def submit(self, image: bytes, query: Query) -> Pending:
-        """Returns at once. A request that is cancelled while it waits costs no model time."""
-        query = self.model.resolved(query)
-        if not self.ready:
+    def check_alive(self) -> None:
+        if not self.alive:
+            raise NotReady(_DEAD)
+
+    def check_room(self) -> None:
+        """Raises what `submit` would raise now for any request."""
+        self.check_alive()
+        if not self._open:
             raise NotReady("The service is stopping. Send the request to another instance.")
-        with self._lock:
-            if self.depth >= self.capacity:
-                raise QueueFull("Too many requests are waiting. Try again shortly.")
-            self.depth += 1
-        reply = Pending()
-        self._decoders.submit(self._decode, image, query, reply)
-        return reply
+        if self.depth >= self.capacity:
+            raise QueueFull("Too many requests are waiting. Try again shortly.")
 
-    def _decode(self, image: bytes, query: Query, reply: Pending) -> None:
-        if reply.cancelled():
-            self._leave_queue(reply)
+    def submit(self, image: bytes, query: Query, timeout: float = math.inf) -> Job:
+        """Returns at once. A job that waits too long to finish within `timeout` is not run."""
+        job = Job(image, self.model.resolved(query), timeout)
+        job.add_done_callback(self._forget)  # type: ignore[arg-type]
+        with self._lock:
+            self.check_room()
+            self._waiting.add(job)
+            self._decoders.submit(self._decode, job)
+        return job
+
+    def _leave_queue(self, job: Job) -> None:
+        with self._lock:
+            if job in self._waiting:
+                self._waiting.remove(job)
+                job.spent("queue")
+
+    def _forget(self, job: Job) -> None:
+        """Frees a job's place and memory at once, wherever it stands in line."""
+        self._leave_queue(job)
+        job.image, job.pixels = b"", None
+        if job.cancelled():
+            job.set_running_or_notify_cancel()  # wakes `concurrent.futures.wait`
+
+    def _is_wanted(self, job: Job) -> bool:
+        # Without a margin, a long queue would start every job just too late, and finish none.
+        if not job.has_time_for(2 * self._usual_batch_seconds):
+            job.settle(DeadlinePassed(job.timeout))
+        return not job.done()
+
+    def _decode(self, job: Job) -> None:
+        if not self._is_wanted(job):
             return
+        job.spent("queue")
         try:
-            reply.spent("queue")
-            pixels = preprocess(image, self._settings.max_pixels)
-            reply.spent("decode")
-            self._decoded.put(_Job(pixels, query, reply))
+            job.pixels = preprocess(job.image, self._max_pixels, partial(self._reserved, job))
+        except RequestError as error:
+            job.spent("decode")
+            job.settle(type(error)(*error.args))  # Its traceback would keep the image in memory.
         except Exception as error:
-            if self._leave_queue(reply):
-                reply.set_exception(error)
+            job.settle(error)
+        else:
+            job.image = b""
+            job.spent("decode")
+            self._decoded.put(job)
 
-    def _leave_queue(self, reply: Pending) -> bool:
-        """Frees the request's place, and tells whether anyone still wants its reply."""
-        with self._lock:
-            self.depth -= 1
-        reply.spent("queue")
-        return reply.set_running_or_notify_cancel()
+    @contextmanager
+    def _reserved(self, job: Job, size: int) -> Iterator[None]:
+        with self._memory.reserved(size):
+            job.spent("queue")
+            if not self._is_wanted(job):
+                raise CancelledError
+            yield
 
     def _work(self) -> None:
-        while waiting := self._take():
-            if jobs := [job for job in waiting if self._leave_queue(job.reply)]:
+        jobs: list[Job] = []
+        try:
+            while jobs := self._take():
+                started = time.monotonic()
                 self._run(jobs)
+                seconds = time.monotonic() - started
+                self._usual_batch_seconds += (seconds - self._usual_batch_seconds) / 4
+        except BaseException:
+            with self._lock:
+                self.alive = False
+                stranded = [*jobs, *self._waiting]
+            for job in stranded:
+                job.settle(NotReady(_DEAD))
+            raise
 
-    def _take(self) -> list[_Job]:
-        jobs: list[_Job] = []
+    def _take(self) -> list[Job]:
+        jobs: list[Job] = []
         with suppress(queue.Empty):
             while len(jobs) < self.model.max_batch:
                 if (job := self._decoded.get(block=not jobs)) is None:
                     if jobs:
                         self._decoded.put(None)  # Stop after this batch.
                     break
-                jobs.append(job)
+                self._leave_queue(job)
+                if self._is_wanted(job):
+                    jobs.append(job)
         return jobs
 
-    def _run(self, jobs: list[_Job]) -> None:
-        self.on_batch(len(jobs))
-        try:
-            batch = self.model.encode([job.pixels for job in jobs])
-        except Exception as error:
-            for job in jobs:
-                job.reply.set_exception(error)
+    def _run(self, jobs: list[Job]) -> None:
+        photos = {job: pixels for job in jobs if (pixels := job.pixels) is not None}
+        if not photos:
             return
-        for job in jobs:
-            job.reply.spent("encode")
-        for job, features in zip(jobs, batch, strict=True):
+        self.on_batch(len(photos))
+        try:
+            batch = self.model.encode(list(photos.values()))
+        except Exception as error:
+            for job in photos:
+                if len(photos) > 1:
+                    self._run([job])  # Only the photo at fault fails again.
+                else:
+                    job.settle(error)
+            return
+        for job in photos:
+            job.spent("encode")
+        for job, features in zip(photos, batch, strict=True):
+            if job.done():
+                continue
+            job.spent("queue")  # behind its batch mates
             try:
                 reply = self.model.reply(features, job.query)
-                job.reply.spent("generate")
-                job.reply.set_result(reply)
             except Exception as error:
-                job.reply.set_exception(error)
+                job.settle(error)
+            else:
+                job.spent("generate")
+                job.settle(reply)
