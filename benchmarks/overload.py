@@ -98,7 +98,7 @@ async def overload(port: int, pid: int, photo: bytes, n: int, seconds: float) ->
             while offered < now * OVERLOAD * peak:
                 tasks.create_task(call())
                 offered += 1
-            await asyncio.sleep(0.01)
+            await asyncio.sleep(0.02)
         goodput = statuses[200] / now  # What the queue still holds does not count.
 
     spans = [span.max() for span in np.array_split(memory, min(8, len(memory)))]

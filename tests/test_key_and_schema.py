@@ -17,7 +17,7 @@ def locked(model):
 @pytest.mark.parametrize(
     "header", [b"", b"Bearer", b"Bearer open", b"Bearer \xff", b"Basic open-sesame", b"open-sesame"]
 )
-@pytest.mark.parametrize("url", ["/caption", "/caption?n=0"])
+@pytest.mark.parametrize("url", ["/caption", "/caption?n=0", "/%63aption", "/caption/"])
 def test_a_caption_needs_the_key(locked, cat, header, url):
     response = locked.post(url, content=cat, headers={"authorization": header})
     assert_refused(response, 401, "Authorization: Bearer")

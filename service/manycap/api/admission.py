@@ -1,18 +1,19 @@
 """Who may send a photo now. Decided from the headers, so that a refusal costs almost nothing."""
 
+import asyncio
 import hashlib
 import hmac
-from collections.abc import AsyncIterator
-from typing import Annotated
+import time
 
-from fastapi import Depends, params
-from fastapi.security import HTTPAuthorizationCredentials, HTTPBearer
 from pydantic import SecretStr
+from starlette.datastructures import Headers
+from starlette.types import ASGIApp, Receive, Scope, Send
 
+from manycap.api.problems import refusal
 from manycap.engine.scheduler import Scheduler
-from manycap.errors import NotReady, WrongKey
+from manycap.errors import NotReady, QueueFull, RequestError, WrongKey
 
-_BEARER = HTTPBearer(auto_error=False, description="The server's MANYCAP_API_KEY.")
+_AWAKE_SECONDS, _PAUSE_SECONDS = 0.005, 0.04
 
 
 class Admission:
@@ -24,30 +25,52 @@ class Admission:
         self.draining = False
         self.unfinished = 0
 
-    def dependencies(self) -> list[params.Depends]:
-        key = [Depends(self._check_key)] if self._key else []
-        return [*key, Depends(self._admit)]
-
     def check_ready(self) -> None:
         self._scheduler.check_alive()
         if self.draining:
             raise NotReady("The service is stopping. Send the request to another instance.")
 
-    async def _check_key(
-        self, given: Annotated[HTTPAuthorizationCredentials | None, Depends(_BEARER)]
-    ) -> None:
-        sent = given.credentials.encode("latin-1") if given else b""  # the header's own bytes
-        if not hmac.compare_digest(_digest(sent), self._key or b""):
-            raise WrongKey("The API key is missing or wrong. Send: Authorization: Bearer KEY")
-
-    async def _admit(self) -> AsyncIterator[None]:
+    def check(self, headers: Headers) -> None:
+        if self._key:
+            scheme, _, key = headers.get("authorization", "").partition(" ")
+            sent = _digest(key.strip(" ").encode("latin-1"))  # the header's own bytes
+            if scheme.lower() != "bearer" or not hmac.compare_digest(sent, self._key):
+                raise WrongKey("The API key is missing or wrong. Send: Authorization: Bearer KEY")
         self.check_ready()
         self._scheduler.check_room()
-        self.unfinished += 1
+
+
+class Guarded:
+    """Stands before the router, which would cost an overloaded server much of its CPU."""
+
+    def __init__(self, app: ASGIApp, admission: Admission) -> None:
+        self._app, self._admission = app, admission
+        self._pause_is_due = False
+
+    async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
+        if scope.get("method") != "POST" or not scope["path"].startswith("/caption"):
+            return await self._app(scope, receive, send)
         try:
-            yield
+            self._admission.check(Headers(scope=scope))
+        except RequestError as error:
+            if isinstance(error, QueueFull) and not self._pause_is_due:
+                self._pause_is_due = True
+                asyncio.get_running_loop().call_later(_AWAKE_SECONDS, self._pause)
+            return await refusal(error)(scope, receive, send)
+        self._admission.unfinished += 1
+        try:
+            await self._app(scope, receive, send)
         finally:
-            self.unfinished -= 1
+            self._admission.unfinished -= 1
+
+    def _pause(self) -> None:
+        """Blocks the event loop on purpose, so that an overload's refusals are sent in groups.
+
+        One at a time, each interrupts a worker and finds the CPU's caches cold.
+        The workers have a full queue to get on with.
+        """
+        time.sleep(_PAUSE_SECONDS)
+        self._pause_is_due = False
 
 
 def _digest(key: bytes) -> bytes:

@@ -7,10 +7,11 @@ from typing import Annotated, Any
 import fastapi
 from fastapi import FastAPI, Request, Response
 from fastapi.responses import PlainTextResponse
+from fastapi.security import HTTPBearer
 from prometheus_client import CONTENT_TYPE_PLAIN_0_0_4, generate_latest
 from pydantic import BaseModel
 
-from manycap.api.admission import Admission
+from manycap.api.admission import Admission, Guarded
 from manycap.api.metrics import Metrics
 from manycap.api.problems import documented, handle_errors
 from manycap.api.records import Record, Recorded
@@ -20,6 +21,8 @@ from manycap.engine.scheduler import Job, Scheduler
 from manycap.errors import BadQuery, ClientLeft, DeadlinePassed
 from manycap.settings import Settings
 
+# Only declares the key, so that /docs can send it. `Guarded` checks it.
+_BEARER = HTTPBearer(auto_error=False, description="The server's MANYCAP_API_KEY.")
 _FILE = {"type": "string", "format": "binary"}
 _BODY = {
     "required": True,
@@ -52,11 +55,12 @@ def create_app(scheduler: Scheduler, admission: Admission, settings: Settings) -
     )
     handle_errors(app)
     metrics, uploads = Metrics(scheduler), Uploads(scheduler, settings)
+    app.add_middleware(Guarded, admission)
     app.add_middleware(Recorded, metrics.count)
 
     @app.post(
         "/caption",
-        dependencies=admission.dependencies(),
+        dependencies=[fastapi.Depends(_BEARER)] if settings.api_key else [],
         responses=documented(400, 401, 408, 413, 415, 422, 429, 503, 504),
         openapi_extra={"requestBody": _BODY},
     )

@@ -64,6 +64,7 @@ class DrainingServer(uvicorn.Server):
             lifespan="off",
             log_config=None,
             access_log=False,
+            server_header=False,
             timeout_keep_alive=_KEEP_ALIVE_SECONDS,
             timeout_graceful_shutdown=_FLUSH_SECONDS,
         )

@@ -6,7 +6,6 @@ from typing import Any
 
 from fastapi import FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
-from fastapi.responses import JSONResponse
 from pydantic import BaseModel, Field
 from starlette.exceptions import HTTPException
 
@@ -37,19 +36,19 @@ def documented(*statuses: int) -> dict[int | str, dict[str, Any]]:
 
 def handle_errors(app: FastAPI) -> None:
     @app.exception_handler(RequestError)
-    async def refused(_: Request, error: RequestError) -> JSONResponse:
-        return problem(error.status, str(error), _HEADERS.get(error.status))
+    async def refused(_: Request, error: RequestError) -> Response:
+        return refusal(error)
 
     @app.exception_handler(ClientLeft)
     async def unheard(_: Request, error: ClientLeft) -> Response:
         return Response(status_code=error.status)
 
     @app.exception_handler(RequestValidationError)
-    async def bad_query(_: Request, error: RequestValidationError) -> JSONResponse:
+    async def bad_query(_: Request, error: RequestValidationError) -> Response:
         return problem(BadQuery.status, " ".join(map(_in_words, error.errors())))
 
     @app.exception_handler(HTTPException)
-    async def no_route(_: Request, error: HTTPException) -> JSONResponse:
+    async def no_route(_: Request, error: HTTPException) -> Response:
         detail = f"{error.detail}. POST a photo to /caption, or see /docs."
         return problem(error.status_code, detail, error.headers)
 
@@ -61,6 +60,10 @@ def _in_words(fault: Mapping[str, Any]) -> str:
     return f"{name}: {fault['msg']}."
 
 
-def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> JSONResponse:
+def refusal(error: RequestError) -> Response:
+    return problem(error.status, str(error), _HEADERS.get(error.status))
+
+
+def problem(status: int, detail: str, headers: Mapping[str, str] | None = None) -> Response:
     body = Problem(title=HTTPStatus(status).phrase, status=status, detail=detail)
-    return JSONResponse(body.model_dump(), status, headers, MEDIA_TYPE)
+    return Response(body.model_dump_json(), status, headers, MEDIA_TYPE)
