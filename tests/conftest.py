@@ -1,4 +1,6 @@
+import os
 import shutil
+import sys
 from pathlib import Path
 
 import pytest
@@ -8,6 +10,31 @@ from manycap.engine.images import preprocess_file
 from manycap.engine.model import Model
 from manycap.settings import Settings
 from serving import running_server
+
+TOOLS = Path(__file__).parents[1] / ".tools"  # filled by scripts/install-programs
+
+
+def pytest_addoption(parser):
+    parser.addoption(
+        "--require-programs",
+        action="store_true",
+        help="Fail, and do not skip, a test that needs a program that is missing.",
+    )
+
+
+@pytest.fixture(scope="session")
+def program(pytestconfig):
+    """`program("helm")` gives that program's path, or ends the test where it is missing."""
+    folders = [TOOLS / "conda/bin", TOOLS / "debian/usr/bin", Path(sys.executable).parent]
+    search_path = os.pathsep.join([*map(str, folders), *os.get_exec_path()])
+    give_up = pytest.fail if pytestconfig.getoption("require_programs") else pytest.skip
+
+    def find(name):
+        return shutil.which(name, path=search_path) or give_up(
+            f"This test needs {name}. Put it on PATH, or run scripts/install-programs."
+        )
+
+    return find
 
 
 @pytest.fixture(scope="session")
@@ -48,6 +75,6 @@ def server():
 
 
 @pytest.fixture
-def java():
-    if not shutil.which("java"):
-        pytest.skip("pycocoevalcap needs Java.")
+def java(program):
+    """pycocoevalcap's tokenizer and METEOR run on it."""
+    return program("java")
