@@ -1,0 +1,44 @@
+{{- if .Values.ingress.enabled }}
+{{- if not (or .Values.apiKey.existingSecret .Values.ingress.allowWithoutKey) }}
+{{- fail "This Ingress would let anyone in. Set apiKey.existingSecret, or ingress.allowWithoutKey=true." }}
+{{- end }}
+{{- /* Both NGINX controllers stop at 1 MB and 60 seconds unless told otherwise. */}}
+{{- $bytes := .Values.settings.MAX_BODY_BYTES | int64 | toString }}
+{{- $seconds := add (include "manycap.requestSeconds" .) 5 | toString }}
+{{- $limits := dict
+  "nginx.ingress.kubernetes.io/proxy-body-size" $bytes
+  "nginx.ingress.kubernetes.io/proxy-read-timeout" $seconds
+  "nginx.org/client-max-body-size" $bytes
+  "nginx.org/proxy-read-timeout" (print $seconds "s")
+}}
+apiVersion: networking.k8s.io/v1
+kind: Ingress
+metadata:
+  {{- include "manycap.metadata" . | nindent 2 }}
+  annotations: {{- mergeOverwrite $limits .Values.ingress.annotations | toYaml | nindent 4 }}
+spec:
+  {{- with .Values.ingress.className }}
+  ingressClassName: {{ quote . }}
+  {{- end }}
+  {{- $host := required "An Ingress needs ingress.host." .Values.ingress.host | quote }}
+  {{- with .Values.ingress.tlsSecret }}
+  tls:
+    - hosts: [{{ $host }}]
+      secretName: {{ quote . }}
+  {{- end }}
+  rules:
+    - host: {{ $host }}
+      http:
+        # Each path is named, so that /metrics and the probes stay inside the cluster.
+        paths:
+          {{- range list "/" "/caption" "/info" "/docs" "/openapi.json" }}
+          - path: {{ . }}
+            {{- /* Some releases of ingress-nginx refuse a dot in an Exact path. */}}
+            pathType: {{ ternary "ImplementationSpecific" "Exact" (contains "." .) }}
+            backend:
+              service:
+                name: {{ include "manycap.name" $ }}
+                port:
+                  name: http
+          {{- end }}
+{{- end }}
