@@ -3,7 +3,8 @@
 
 FROM python:3.13-slim-trixie AS base
 ENV PATH=/opt/manycap/venv/bin:$PATH \
-    MANYCAP_CACHE=/opt/manycap/cache
+    MANYCAP_CACHE=/opt/manycap/cache \
+    ORT_DISABLE_TELEMETRY=1
 
 FROM base AS build
 WORKDIR /src

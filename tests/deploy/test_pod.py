@@ -9,7 +9,7 @@ from pathlib import Path
 import httpx
 import pytest
 
-from deploy.files import ROOT
+from deploy.files import ROOT, dockerfile
 from deploy.processes import Failed, free_ports, run, running, wait_until
 from manycap.settings import Settings
 
@@ -53,7 +53,8 @@ def environment_of(container, key="the-secrets-key"):
                 return str(math.ceil(container["resources"]["requests"]["cpu"]))
         pytest.fail(f"Cannot resolve {variable}.")
 
-    environment = SERVICE_LINKS | {  # in place of the image's own
+    environment = SERVICE_LINKS | dict(pair.split("=") for pair in dockerfile("ENV")[0])
+    environment |= {  # in place of the image's files
         "PATH": os.pathsep.join([str(Path(sys.executable).parent), os.defpath]),
         "PYTHONPATH": str(ROOT / "service"),
         "HOME": "/nonexistent",
@@ -72,7 +73,9 @@ def test_an_empty_secret_stops_the_pod_and_does_not_open_it_to_all(render):
 
 
 @pytest.mark.usefixtures("model")  # Downloads Swin-T, as the image's build does.
-def test_the_pod_starts_without_root_passes_its_probes_and_helm_test_and_stops(render, program):
+def test_the_pod_starts_without_root_passes_its_probes_and_helm_test_and_stops(
+    render, program, capfd
+):
     [port] = free_ports(1)
     objects = render(
         listen={"host": "127.0.0.1", "port": port},
@@ -108,3 +111,4 @@ def test_the_pod_starts_without_root_passes_its_probes_and_helm_test_and_stops(r
         run(*as_user, *container["lifecycle"]["preStop"]["exec"]["command"], env=environment)
         server.terminate()
         assert server.wait(pod["terminationGracePeriodSeconds"]) == 0
+    assert "telemetry" not in capfd.readouterr().err  # When on, it complains of the missing home.
