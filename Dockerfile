@@ -3,8 +3,7 @@
 
 FROM python:3.13-slim-trixie AS base
 ENV PATH=/opt/manycap/venv/bin:$PATH \
-    MANYCAP_CACHE=/opt/manycap/cache \
-    ORT_DISABLE_TELEMETRY=1
+    MANYCAP_CACHE=/opt/manycap/cache
 
 FROM base AS build
 WORKDIR /src

@@ -6,8 +6,6 @@ from pathlib import Path
 import pytest
 import skimage.data
 
-os.environ["ORT_DISABLE_TELEMETRY"] = "1"  # or ONNX Runtime reports each run to Microsoft
-
 from manycap.engine.images import preprocess_file
 from manycap.engine.model import Model
 from manycap.settings import Settings

@@ -1,5 +1,8 @@
 import json
+import os
 import shutil
+import subprocess
+import sys
 
 import numpy as np
 import pytest
@@ -62,3 +65,9 @@ def test_the_bundle_is_small_and_holds_no_local_paths():
     files = list(default_bundle().iterdir())
     assert sum(file.stat().st_size for file in files) < 48e6
     assert not any(b"site-packages" in file.read_bytes() for file in files)
+
+
+def test_onnx_runtime_is_kept_from_reporting_home():
+    environment = {name: value for name, value in os.environ.items() if "TELEMETRY" not in name}
+    script = "import os, manycap; print(os.environ['ORT_DISABLE_TELEMETRY'])"
+    assert subprocess.check_output([sys.executable, "-c", script], env=environment) == b"1\n"

@@ -162,3 +162,8 @@ def test_decoders_take_turns_when_memory_is_short_and_damage_frees_it(photo):
         ]
     assert [type(result.exception()) for result in results] == [type(None), BrokenImage] * 8
     assert overlaps == [False] * 16
+
+
+def test_the_callers_program_keeps_pillows_guard_against_huge_images(cat):
+    preprocess(cat, 10**6)
+    assert 10**7 < Image.MAX_IMAGE_PIXELS < 10**9

@@ -1,11 +1,15 @@
 """Captions for photos: `from manycap import Captioner`."""
 
+import os
 from typing import TYPE_CHECKING
 
 if TYPE_CHECKING:
     from manycap.captioner import Captioner
 
 __all__ = ["Captioner"]
+
+# Or ONNX Runtime would store a device id, and report each run to its maker.
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
 
 
 def __getattr__(name: str) -> object:

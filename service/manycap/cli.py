@@ -2,6 +2,7 @@
 
 import logging
 import sys
+import warnings
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -207,6 +208,7 @@ def _needing_extra(extra: str) -> Iterator[None]:
 def main() -> None:
     logging.basicConfig(format="%(message)s")
     logging.getLogger("manycap").setLevel(logging.INFO)
+    warnings.filterwarnings("ignore", module=r"PIL\.")  # A bad image has its own message.
     try:
         app()
     except ManycapError as error:

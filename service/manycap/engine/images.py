@@ -3,7 +3,6 @@
 import ctypes
 import io
 import threading
-import warnings
 from collections.abc import Callable
 from contextlib import AbstractContextManager, ExitStack, closing, nullcontext, suppress
 from pathlib import Path
@@ -46,9 +45,7 @@ Image.init()
 AvifImagePlugin.DEFAULT_MAX_THREADS = min(4, allowed_cores())  # Its default is the host's cores.
 pi_heif.register_heif_opener(decode_threads=AvifImagePlugin.DEFAULT_MAX_THREADS)
 Image.core.set_block_size(64 * 2**20)  # glibc gives blocks over 32 MiB straight back to the system.
-Image.MAX_IMAGE_PIXELS = None  # `_open` sets it.
-# Damage is reported to the caller. Pillow and libtiff would also print it, quoting the file.
-warnings.filterwarnings("ignore", module=r"PIL\.")
+# Damage is reported to the caller. libtiff would also print it, quoting the file.
 with suppress(AttributeError):  # Windows builds do not export libtiff's functions.
     ctypes.CDLL(Image.core.__file__).TIFFSetErrorHandler(None)
 
@@ -96,6 +93,7 @@ def preprocess_file(file: Path, max_pixels: int) -> Pixels:
 
 def _open(data: bytes, max_pixels: int) -> Image.Image:
     # GIF and WebP allocate a canvas as they open, which only Pillow's own limit can prevent.
+    usual = Image.MAX_IMAGE_PIXELS
     Image.MAX_IMAGE_PIXELS = max_pixels / 2  # type: ignore[assignment]  # It refuses at twice this.
     try:
         image = Image.open(io.BytesIO(data), formats=FORMATS)
@@ -105,7 +103,8 @@ def _open(data: bytes, max_pixels: int) -> Image.Image:
             f"The image has {pixels:,} pixels; the limit is {max_pixels:,}. Scale it down."
         ) from None
     finally:
-        Image.MAX_IMAGE_PIXELS = None
+        # The rest of the program keeps its guard. TIFF checks against it again as it loads.
+        Image.MAX_IMAGE_PIXELS = usual and max(usual, max_pixels // 2 + 1)
     if (side := max(image.size)) > MAX_SIDE:
         raise ImageTooLarge(
             f"The image has a side of {side:,} pixels; the limit is {MAX_SIDE:,}. Scale it down."
