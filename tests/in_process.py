@@ -30,11 +30,11 @@ def held_at_the_backbone(model, monkeypatch):
     """Records each real batch's size, and holds the worker until the block ends."""
     sizes, entered, released, encode = [], threading.Event(), threading.Event(), model.encode
 
-    def held(photos):
+    def held(photos, lone):
         sizes.append(len(photos))
         entered.set()
         released.wait(60)
-        return encode(photos)
+        return encode(photos, lone)
 
     monkeypatch.setattr(model, "encode", held)
     try:

@@ -109,7 +109,7 @@ def test_uploads_that_wait_for_a_decoder_count_against_the_memory(model, cat):
 
 @pytest.mark.filterwarnings("ignore::pytest.PytestUnhandledThreadExceptionWarning")
 def test_a_dead_worker_fails_its_request_and_both_probes(model, cat, monkeypatch):
-    def die(_):
+    def die(_, lone):
         raise SystemExit
 
     with server_around(model, threads=2) as server:

@@ -3,10 +3,15 @@ from dataclasses import replace
 import pytest
 import torch
 
-from manycap.training.networks.decoder import PADDING, cross_entropy
+from manycap.engine.images import preprocess_file
+from manycap.engine.vocabulary import PADDING
+from manycap.settings import Settings
+from manycap.training.networks.backbone import Backbone
+from manycap.training.networks.decoder import cross_entropy
 from manycap.training.networks.epspa import Epspa, EpspaLayer, ExternalPrior
 from manycap.training.networks.hcva import Gaussian, Hcva
 from manycap.training.networks.layers import Sizes
+from manycap.training.networks.serving_swin import ServingSwin
 
 SIZES = Sizes(width=32, heads=2, encoder_layers=2, decoder_layers=2, vocabulary=50, latent=4)
 
@@ -112,3 +117,9 @@ def test_each_ablation_switch_gives_another_encoder():
         torch.manual_seed(0)  # The first two then differ only in passing the prior on.
         outputs.append(Epspa(replace(SIZES, variant=variant)).eval().encode(features).flatten())
     assert torch.pdist(torch.stack(outputs)).min() > 1e-4
+
+
+def test_the_exported_swin_equals_timms(photos):
+    backbone = Backbone(Settings().cache)
+    pixels = torch.tensor(preprocess_file(photos["cat"], 10**8))[None]
+    torch.testing.assert_close(ServingSwin(backbone)(pixels), backbone(pixels), atol=1e-4, rtol=0)

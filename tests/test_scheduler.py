@@ -60,10 +60,10 @@ def test_a_photo_that_fails_the_backbone_does_not_fail_its_batch_mates(
     rocket, encode = photos["rocket"].read_bytes(), model.encode
     faulty = preprocess(rocket, 10**8)
 
-    def failing(batch):
+    def failing(batch, lone):
         if any(np.array_equal(pixels, faulty) for pixels in batch):
             raise RuntimeError
-        return encode(batch)
+        return encode(batch, lone)
 
     monkeypatch.setattr(model, "encode", failing)
     monkeypatch.setattr(model, "max_batch", 8)

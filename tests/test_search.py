@@ -36,7 +36,7 @@ SHORT = np.array([[0, 0, 0, 1, 0], *[[1, 0, 0, 0, 0]] * 4])
 
 def test_a_wider_beam_finds_the_sentence_that_greedy_search_misses():
     def found(beam):
-        drafts = search(bigram_step(TRAP[None], []), Rules(VOCABULARY), 1, beam, 9)
+        drafts = search(bigram_step(TRAP[None], []), Rules(VOCABULARY), [beam], 9)
         return {b"".join(draft.words): np.exp(draft.log_prob) for draft in drafts}
 
     assert found(1) == pytest.approx({b" big dog": 0.3})
@@ -45,7 +45,9 @@ def test_a_wider_beam_finds_the_sentence_that_greedy_search_misses():
 
 def test_finished_rows_leave_the_batch():
     rows = []
-    drafts = search(bigram_step(np.stack([SHORT, TRAP, SHORT]), rows), Rules(VOCABULARY), 3, 1, 9)
+    drafts = search(
+        bigram_step(np.stack([SHORT, TRAP, SHORT]), rows), Rules(VOCABULARY), [1, 1, 1], 9
+    )
     assert rows == [3, 3, 1]
     assert {draft.group: len(draft.words) for draft in drafts} == {0: 1, 1: 2, 2: 1}
 

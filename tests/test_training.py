@@ -20,6 +20,7 @@ from manycap.errors import BundleError, DataError
 from manycap.settings import Settings
 from manycap.training import export
 from manycap.training.graphs import ImageGraph
+from manycap.training.run import Run
 from manycap.training.train import train
 from serving import MANYCAP, running_server
 
@@ -138,6 +139,21 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(work, data,
     torch.testing.assert_close(
         *(load_file(work / name / "hcva/weights.safetensors") for name in ("broken", "whole"))
     )
+
+
+def test_two_processes_share_a_fine_tune(work, data, bundle, photos):
+    launch = [MANYCAP.with_name("torchrun"), "--nproc-per-node=2", "--no-python"]
+    launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]
+    renamed = write_data(work / "for two", photos, ("coffee", "motorcycle", "cat"))
+    options = ["--data", renamed, "--init", bundle, "--preset", "tiny", "--out", work / "two"]
+    command = [*launch, MANYCAP, "train", "epspa", *options]
+    result = subprocess.run(command, capture_output=True, text=True, timeout=600)
+    assert result.returncode == 0, result.stderr
+    with next((work / "two/epspa/words").rglob("metrics.csv")).open() as file:
+        rows = [row for row in csv.DictReader(file) if row["cross_entropy"]]
+    assert int(rows[-1]["step"]) == 59  # Each process took half of the 120 batches.
+    assert float(rows[-1]["cross_entropy"]) < float(rows[0]["cross_entropy"])
+    assert Run.load(work / "two").heads["epspa"].recipe["last_stage_done"] == 1
 
 
 def test_an_export_that_disagrees_with_pytorch_fails_and_leaves_the_old_bundle(

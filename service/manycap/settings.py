@@ -29,7 +29,7 @@ class Settings(BaseSettings):
     models: Path = Field(default_factory=default_bundle)
     cache: Path = Field(default_factory=_user_cache)
     device: Literal["auto", "cpu", "cuda"] = "auto"
-    precision: Literal["auto", "float"] = "auto"
+    precision: Literal["auto", "float", "half"] = "auto"
     threads: PositiveInt = Field(default_factory=allowed_cores)
     api_key: SecretStr | None = None
     max_body_bytes: PositiveInt = 32 * 2**20

@@ -9,12 +9,14 @@ from pydantic import BaseModel
 
 from manycap.engine.images import PREPROCESSING
 from manycap.errors import BundleError
+from manycap.files import replacing
 
 FORMAT = 1
 MANIFEST = "manifest.json"
 VOCABULARY = "vocabulary.json"
 BACKBONE_GRAPH = "backbone.onnx"
 CONFIDENCE = "confidence.safetensors"
+MEMORY = "drgcap.memory.safetensors"
 
 
 class BackboneSource(BaseModel):
@@ -43,14 +45,14 @@ class Manifest(BaseModel):
     scores: dict[str, Any] = {}
 
     def save(self, folder: Path) -> None:
-        partial = folder / f"{MANIFEST}.partial"
-        partial.write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
-        partial.replace(folder / MANIFEST)
+        with replacing(folder / MANIFEST) as file:
+            file.write_text(self.model_dump_json(indent=2) + "\n", "utf-8")
 
 
 def head_files(head: str) -> tuple[str, str, str]:
-    """The names of a head's weights, its graph for the image, and its graph for one step."""
-    return f"{head}.safetensors", f"{head}.image.onnx", f"{head}.step.onnx"
+    """The names of a head's weights, its graph for what it reads, and its graph for one step."""
+    reads = "text" if head == "drgcap" else "image"
+    return f"{head}.safetensors", f"{head}.{reads}.onnx", f"{head}.step.onnx"
 
 
 def sha256(file: Path) -> str:

@@ -1,6 +1,5 @@
 """Swin-T features on disk, one file a photo, so that extraction resumes and runs share it."""
 
-import os
 from pathlib import Path
 
 import numpy as np
@@ -9,6 +8,7 @@ from numpy.typing import NDArray
 from manycap.engine.bundle import sha256
 from manycap.engine.hub import SWIN_T
 from manycap.engine.images import PREPROCESSING
+from manycap.files import replacing
 
 REGIONS, FEATURE_WIDTH = 49, 768
 
@@ -30,6 +30,5 @@ def read_features(file: Path) -> NDArray[np.float16]:
 
 def write_features(file: Path, features: NDArray[np.float32]) -> None:
     file.parent.mkdir(parents=True, exist_ok=True)
-    partial = file.with_suffix(f".{os.getpid()}")
-    features.astype(np.float16).tofile(partial)
-    partial.replace(file)
+    with replacing(file) as partial:
+        features.astype(np.float16).tofile(partial)

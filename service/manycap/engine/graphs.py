@@ -1,4 +1,4 @@
-"""Fills a bundle's graph with weights, in float or in int8.
+"""Fills a bundle's graph with weights, in float, half precision or int8.
 
 A stored graph takes its weights as inputs that are named as in the safetensors file.
 """
@@ -17,9 +17,9 @@ from manycap.engine.weights import StoredWeights, quantised
 _INT8_LIMIT = 63
 
 
-def filled_graph(file: Path, weights: StoredWeights, int8: bool) -> onnx.ModelProto:
+def filled_graph(file: Path, weights: StoredWeights, precision: str) -> onnx.ModelProto:
     model = onnx.load_model(file, load_external_data=False)
-    if int8:
+    if precision == "int8":
         _quantise_linear_layers(model, weights)
     graph = model.graph
     needed = {name for node in graph.node for name in node.input}
@@ -28,7 +28,14 @@ def filled_graph(file: Path, weights: StoredWeights, int8: bool) -> onnx.ModelPr
             graph.input.remove(value)
             if value.name in needed:
                 _add_constant(graph, value.name, weights[value.name])
-    return model
+    return _in_half_precision(model) if precision == "half" else model
+
+
+def _in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
+    from onnxruntime.transformers.float16 import convert_float_to_float16
+
+    converted: onnx.ModelProto = convert_float_to_float16(model, force_fp16_initializers=True)
+    return converted
 
 
 def _quantise_linear_layers(model: onnx.ModelProto, weights: StoredWeights) -> None:

@@ -1,4 +1,4 @@
-"""CIDEr-D between sentences: it ranks a request's captions, rewards SCST and scores oracles."""
+"""CIDEr-D between sentences: it rewards SCST, scores oracles and finds a consensus."""
 
 import math
 from collections import Counter
@@ -74,4 +74,8 @@ def cider_pairs(
     gaps = np.subtract.outer([one.length for one in candidates], [one.length for one in references])
     # `einsum` stays on this thread, where `@` would wake BLAS threads that spin on other cores.
     products = np.einsum("ct,rt->cr", left, right)
-    return products * np.exp(-(gaps**2) / (2 * _LENGTH_SIGMA**2)) * 10 / len(_ORDERS)
+    return products * length_penalty(gaps) * 10 / len(_ORDERS)
+
+
+def length_penalty(gaps: NDArray[np.int64]) -> NDArray[np.float64]:
+    return np.exp(-(gaps**2) / (2 * _LENGTH_SIGMA**2))

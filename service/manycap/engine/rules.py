@@ -1,8 +1,11 @@
 """What a caption may say next. The search obeys these rules, so they hold for every seed."""
 
+import copy
 import re
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
+from functools import cache
 from importlib import resources
+from typing import Self
 
 from manycap.engine.vocabulary import BOUNDARY, Vocabulary, spelling
 
@@ -19,14 +22,19 @@ _LINKING_WORDS = """
 """
 LINKING = frozenset(_LINKING_WORDS.split())
 _JOINING = ("and", "or", "&")
+_LETTERS, _PLURAL = re.compile(r"[^\W\d_]+"), re.compile(r"(?<=ch|sh|ss|is)es$|s$")
 
 
-def is_blocked(word: str, blocked: frozenset[str]) -> bool:
-    parts = re.findall(r"[^\W\d_]+", word.lower())
-    singulars = [re.sub(r"(?<=ch|sh|ss|is)es$|s$", "", part) for part in parts]
-    return not blocked.isdisjoint(parts + singulars)
+def content_words(words: Iterable[str]) -> frozenset[str]:
+    return frozenset(map(str.lower, words)) - LINKING
 
 
+def is_blocked(word: str) -> bool:
+    parts = _LETTERS.findall(word.lower())
+    return not _blocked_words().isdisjoint(parts + [_PLURAL.sub("", part) for part in parts])
+
+
+@cache
 def _blocked_words() -> frozenset[str]:
     text = resources.files(__package__).joinpath("blocked_words.txt").read_text("utf-8")
     return frozenset(re.sub(r"#.*", "", text).split())
@@ -49,12 +57,22 @@ def repeats(words: Sequence[str]) -> bool:
 
 class Rules:
     def __init__(self, vocabulary: Vocabulary) -> None:
-        blocked = _blocked_words()
         self._pieces = vocabulary.pieces
-        self._shown = {
-            spelling(word): word for word in vocabulary.counts if not is_blocked(word, blocked)
-        }
-        self._beginnings = {word[:end] for word in self._shown for end in range(1, len(word) + 1)}
+        self._shown: dict[bytes, str] = {}
+        self._beginnings: set[bytes] = set()
+        self._allow(vocabulary.counts)
+
+    def with_words(self, words: Iterable[str]) -> Self:
+        rules = copy.copy(self)
+        rules._shown, rules._beginnings = dict(self._shown), set(self._beginnings)
+        rules._allow(words)
+        return rules
+
+    def _allow(self, words: Iterable[str]) -> None:
+        for word in words:
+            if not is_blocked(word) and (spelled := spelling(word)) not in self._shown:
+                self._shown[spelled] = word
+                self._beginnings.update(spelled[:end] for end in range(1, len(spelled) + 1))
 
     def extended(self, words: Spelled, token: int) -> Spelled | None:
         """`words` with `token` added, or None if that is not allowed."""

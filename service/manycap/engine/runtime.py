@@ -9,10 +9,12 @@ import onnxruntime
 from onnxruntime import InferenceSession
 
 from manycap.engine.graphs import filled_graph
+from manycap.engine.session import Session
 from manycap.engine.weights import StoredWeights
 from manycap.errors import ManycapError
 
 _CUDA, _CPU = "CUDAExecutionProvider", "CPUExecutionProvider"
+_CUDA_OPTIONS = {"cudnn_conv_algo_search": "HEURISTIC", "gpu_mem_limit": str(2 * 2**30)}  # a graph
 
 
 class Runtime:
@@ -28,19 +30,34 @@ class Runtime:
                 "MANYCAP_DEVICE is cuda, but ONNX Runtime cannot use a GPU here. Check the NVIDIA "
                 "driver and install manycap's extra `cuda`, or set MANYCAP_DEVICE=cpu."
             )
-        self.int8 = self.device == "cpu" and precision == "auto"
+        usual = "int8" if self.device == "cpu" else "float"
+        self.precision = usual if precision == "auto" else precision
+        # A GPU is fast only on large batches. A CPU gains nothing from them.
+        self.batches = self.device == "cuda"
 
-    def session(
-        self, graph: Path, weights: StoredWeights, may_use_int8: bool = True
-    ) -> InferenceSession:
-        model = filled_graph(graph, weights, self.int8 and may_use_int8)
-        return self._open(model.SerializeToString())
+    def session(self, graph: Path, weights: Path, may_use_int8: bool = True) -> Session:
+        return self.open(self.prepared(graph, weights, may_use_int8))
 
-    def _open(self, model: bytes) -> InferenceSession:
+    def prepared(self, graph: Path, weights: Path, may_use_int8: bool) -> bytes:
+        is_barred = self.precision == "int8" and not may_use_int8
+        model = filled_graph(
+            graph, StoredWeights(weights), "float" if is_barred else self.precision
+        )
+        return model.SerializeToString()
+
+    def open(self, graph: bytes, threads: int = 1) -> Session:
+        return Session(self._open(graph, threads), self.device)
+
+    def _open(self, graph: bytes, threads: int = 1) -> InferenceSession:
         options = onnxruntime.SessionOptions()
-        options.intra_op_num_threads = 1  # A stream for each core beats sharing cores in a stream.
+        options.intra_op_num_threads = threads
+        options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
         options.log_severity_level = 3
-        return InferenceSession(model, options, [_CUDA, _CPU] if self.device == "cuda" else [_CPU])
+        providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if self.device == "cuda" else [_CPU]
+        # With fallback, an error on the GPU would move the session to the CPU unannounced.
+        session = InferenceSession(graph, options, providers, enable_fallback=False)
+        session._model_bytes = None  # It would hold a second copy of the weights for good.
+        return session
 
 
 def _finds_gpu() -> bool:

@@ -1,5 +1,6 @@
 """Takes requests through decoding, one bounded queue, a Swin-T batch and a head."""
 
+import logging
 import math
 import queue
 import threading
@@ -14,10 +15,14 @@ from manycap.engine.decoding_memory import DecodingMemory
 from manycap.engine.images import Pixels, preprocess
 from manycap.engine.model import Model
 from manycap.engine.query import Query, Reply
+from manycap.engine.weights import Floats
 from manycap.errors import DeadlinePassed, NotReady, QueueFull, RequestError
 from manycap.settings import Settings
 
+log = logging.getLogger(__name__)
+
 STAGES = ("decode", "queue", "encode", "generate")
+_GPU_WORKERS = 2  # One searches while the other waits for the GPU. More would split the batches.
 _DEAD = "An inference worker has died. Restart the service."
 
 
@@ -59,12 +64,13 @@ class Scheduler:
         self._usual_batch_seconds = 0.0
         self._lock = threading.RLock()
         self._waiting: set[Job] = set()
+        self._unfinished: set[Job] = set()
         self._memory = DecodingMemory(settings.decode_memory_bytes)
         self._decoded: queue.SimpleQueue[Job | None] = queue.SimpleQueue()
         self._decoders = ThreadPoolExecutor(settings.threads, "manycap-decode")
         self._workers = [
             threading.Thread(target=self._work, name="manycap-infer", daemon=True)
-            for _ in range(settings.threads)
+            for _ in range(_GPU_WORKERS if model.shares_steps else settings.threads)
         ]
         for worker in self._workers:
             worker.start()
@@ -110,6 +116,7 @@ class Scheduler:
         with self._lock:
             self.check_room()
             self._waiting.add(job)
+            self._unfinished.add(job)
             self._decoders.submit(self._decode, job)
         return job
 
@@ -122,6 +129,7 @@ class Scheduler:
     def _forget(self, job: Job) -> None:
         """Frees a job's place and memory at once, wherever it stands in line."""
         self._leave_queue(job)
+        self._unfinished.discard(job)
         job.image, job.pixels = b"", None
         if job.cancelled():
             job.set_running_or_notify_cancel()  # wakes `concurrent.futures.wait`
@@ -191,7 +199,7 @@ class Scheduler:
             return
         self.on_batch(len(photos))
         try:
-            batch = self.model.encode(list(photos.values()))
+            batch = self.model.encode(list(photos.values()), len(self._unfinished) == 1)
         except Exception as error:
             for job in photos:
                 if len(photos) > 1:
@@ -201,6 +209,8 @@ class Scheduler:
             return
         for job in photos:
             job.spent("encode")
+        if self.model.shares_steps:
+            self._reply_together(dict(zip(photos, batch, strict=True)))
         for job, features in zip(photos, batch, strict=True):
             if job.done():
                 continue
@@ -212,3 +222,15 @@ class Scheduler:
             else:
                 job.spent("generate")
                 job.settle(reply)
+
+    def _reply_together(self, batch: dict[Job, Floats]) -> None:
+        """If that fails, each job is left to be tried alone."""
+        jobs = [job for job in batch if not job.done()]
+        try:
+            replies = self.model.replies([(batch[job], job.query) for job in jobs])
+        except Exception:
+            log.exception("A batch failed, and is being tried one request at a time.")
+            return
+        for job, reply in zip(jobs, replies, strict=True):
+            job.spent("generate")
+            job.settle(reply)

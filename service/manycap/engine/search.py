@@ -1,7 +1,7 @@
 """Beam search over many drafts at once. With a beam of 1 it is greedy search."""
 
 from collections import defaultdict
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 import numpy as np
@@ -36,12 +36,12 @@ class Draft(NamedTuple):
     parent: int = 0
 
 
-def search(step: Step, rules: Rules, groups: int, beam: int, max_tokens: int) -> list[Draft]:
-    """Runs a beam for each group, and returns the drafts that reached their end.
+def search(step: Step, rules: Rules, beams: Sequence[int], max_tokens: int) -> list[Draft]:
+    """Runs a beam of the given width for each group, and returns the drafts that reached their end.
 
     A finished draft keeps its place in its beam, so the batch shrinks as captions end.
     """
-    live, finished, places = [Draft(group) for group in range(groups)], [], [beam] * groups
+    live, finished, places = [Draft(group) for group in range(len(beams))], [], list(beams)
     for _ in range(max_tokens):
         choices = step(
             *np.array([(draft.token, draft.parent, draft.group) for draft in live]).T.copy()
@@ -62,6 +62,13 @@ def search(step: Step, rules: Rules, groups: int, beam: int, max_tokens: int) ->
         if not live:
             break
     return finished
+
+
+def likeliest(drafts: Sequence[Draft]) -> list[Draft]:
+    """Each group's best, in the groups' order."""
+    ranked = sorted(drafts, key=lambda draft: draft.log_prob / draft.length)
+    best = {draft.group: draft for draft in ranked}
+    return [best[group] for group in sorted(best)]
 
 
 def _continuations(

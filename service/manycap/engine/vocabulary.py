@@ -1,16 +1,19 @@
 """Captions to words, words to subword tokens, and back."""
 
 import json
+import math
 import re
 import unicodedata
 from collections import Counter
 from collections.abc import Iterable, Sequence
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 Words = tuple[str, ...]
 
 BOUNDARY = 0  # The token that starts and ends every caption.
+PADDING = -1  # Fills out a row of tokens.
 _MIN_WORD_COUNT = 2  # Most words that were seen once are typing errors.
 _FRAGMENT_SHARE = 0.15
 
@@ -74,6 +77,17 @@ class Vocabulary:
         for word, count in self.counts.items():
             counts[theirs.get(word.lower(), word)] += count
         return type(self)(self.pieces, dict(counts.most_common()))
+
+    @cached_property
+    def rarity(self) -> dict[str, float]:
+        """Each lower-case word's surprisal, in nats."""
+        total = sum(self.counts.values())
+        return {word.lower(): math.log(total / count) for word, count in self.counts.items()}
+
+    def new_words(self, captions: Sequence[Words]) -> dict[str, int]:
+        known = {word.lower() for word in self.counts}
+        counts = _count_words(captions)
+        return {word: count for word, count in counts.items() if word.lower() not in known}
 
     @classmethod
     def load(cls, file: Path) -> Self:

@@ -15,6 +15,7 @@ from manycap.engine.ngrams import cider_pairs, inverse_document_frequency, profi
 from manycap.errors import ManycapError
 
 Captions = Sequence[Sequence[str]]  # for each photo
+Columns = dict[str, dict[str, float]]  # a column's name, then a score's
 
 
 def require_java() -> None:

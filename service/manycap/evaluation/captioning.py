@@ -1,6 +1,6 @@
 """Puts a split's photos through the engine, with one Swin-T pass each."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field
 from typing import TypeVar
@@ -10,11 +10,12 @@ from rich.progress import track
 
 from manycap.dataset import Photo
 from manycap.engine.confidence import summary
+from manycap.engine.decoder import alone
 from manycap.engine.feature_cache import feature_file, is_cached, read_features
 from manycap.engine.heads.hcva import Hcva
 from manycap.engine.images import preprocess_file
 from manycap.engine.model import Model
-from manycap.engine.query import Query
+from manycap.engine.query import Caption, Query
 from manycap.engine.weights import Floats
 from manycap.settings import Settings
 
@@ -27,6 +28,7 @@ class Captioned:
     summary: Floats
     confidence: float
     single: dict[str, str] = field(default_factory=dict)  # by head, for n=1
+    styled: dict[str, Caption] = field(default_factory=dict)  # by style, for n=1
     many: dict[int, list[str]] = field(default_factory=dict)  # hcva's, by n
     distinct: dict[int, float] = field(default_factory=dict)  # among n raw draws
     changed: dict[str, float] = field(default_factory=dict)  # by redrawing one latent alone
@@ -46,23 +48,34 @@ def caption_photos(
             return found or [""]  # A barely trained head may finish no sentence.
 
         result = Captioned(summary(features), model.confidence(features))
-        result.single = {head: texts(head, 1)[0] for head in model.heads}
+        result.single = {head: texts(head, 1)[0] for head in model.heads if head != "drgcap"}
+        result.styled = styled_captions(model, features, model.manifest.styles, seed)
         if isinstance(hcva := model.heads.get("hcva"), Hcva):
             result.many = {n: texts("hcva", n) for n in samples}
             result.distinct, result.changed = latent_effects(hcva, features, samples, seed)
         return result
 
-    return _in_threads(caption, len(photos), "Captioning", settings)
+    return in_threads(caption, len(photos), "Captioning", settings)
+
+
+def styled_captions(
+    model: Model, features: Floats, styles: Iterable[str], seed: int
+) -> dict[str, Caption]:
+    """A missing caption is an empty one, so that it counts against every score."""
+    replies = {style: model.reply(features, Query(style=style, seed=seed)) for style in styles}
+    nothing = Caption(text="", score=0)
+    return {style: next(iter(reply.captions), nothing) for style, reply in replies.items()}
 
 
 def latent_effects(
     head: Hcva, features: Floats, samples: Sequence[int], seed: int
 ) -> tuple[dict[int, float], dict[str, float]]:
     """Measured on raw draws with greedy words, before duplicates are dropped."""
-    image, random = head.read(features), np.random.default_rng(seed)
+    random = np.random.default_rng(seed)
 
     def drawn(g_noise: Floats, s_noise: Floats) -> dict[int, tuple[bytes, ...]]:
-        return {draft.group: draft.words for draft in head.draw(image, g_noise, s_noise, beam=1)}
+        drafts = alone(head.draw(features, g_noise, s_noise, beam=1))
+        return {draft.group: draft.words for draft in drafts}
 
     g, s = head.noise(random, max(samples))
     raw = drawn(g, s)
@@ -85,10 +98,10 @@ def summaries(model: Model, photos: Sequence[Photo], settings: Settings) -> Floa
             return summary(read_features(file).astype(np.float32))
         return summary(model.encode([preprocess_file(path, settings.max_pixels)])[0])
 
-    return np.stack(_in_threads(summarise, len(photos), "Reading training photos", settings))
+    return np.stack(in_threads(summarise, len(photos), "Reading training photos", settings))
 
 
-def _in_threads(
+def in_threads(
     work: Callable[[int], _Result], count: int, label: str, settings: Settings
 ) -> list[_Result]:
     with ThreadPoolExecutor(settings.threads) as pool:

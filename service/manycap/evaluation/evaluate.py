@@ -9,16 +9,15 @@ from statistics import fmean
 import rich
 from rich.table import Table
 
-from manycap.dataset import Photo, in_split, read_photos
+from manycap.dataset import Photo, in_split, read_photos, read_styled
 from manycap.engine.bundle import read_manifest
 from manycap.engine.model import Model
 from manycap.engine.vocabulary import plain_words
-from manycap.evaluation import diversity
-from manycap.evaluation.accuracy import Accuracy, require_java, tokenised
+from manycap.errors import DataError
+from manycap.evaluation import diversity, styles
+from manycap.evaluation.accuracy import Accuracy, Columns, require_java, tokenised
 from manycap.evaluation.captioning import Captioned, caption_photos, summaries
 from manycap.settings import Settings
-
-Columns = dict[str, dict[str, float]]  # a column's name, then a score's
 
 
 def evaluate(
@@ -31,26 +30,39 @@ def evaluate(
     styled: Path | None,
 ) -> None:
     require_java()
-    everything = read_photos(data)
-    photos, model = in_split(everything, split), Model(settings)
+    everything, sentences = read_photos(data), read_styled(styled or data)
+    photos, model = in_split(everything, split) if everything else [], Model(settings)
+    training = [photo for photo in everything if photo.split == "train"]
+    plain = [photo.captions[0] for photo in training]
+    judges = styles.judges(sentences, model.manifest.styles, plain)
     out.mkdir(parents=True, exist_ok=True)
-    results = caption_photos(model, photos, samples, settings)
-    _write_captions(photos, results, out)
 
-    accuracy = Accuracy(tokenised([photo.captions for photo in photos]))
-    tables = {"one caption": {head: _single(accuracy, results, head) for head in model.heads}}
-    if results[0].many:
-        tables["hcva accuracy"] = {
-            f"n={n}": accuracy.of_many(tokenised([one.many[n] for one in results])) for n in samples
+    tables: dict[str, Columns] = {}
+    if results := caption_photos(model, photos, samples, settings):
+        _write_captions(photos, results, out)
+        accuracy = Accuracy(tokenised([photo.captions for photo in photos]))
+        tables["one caption"] = {
+            head: _single(accuracy, results, head) for head in results[0].single
         }
-        training = [photo for photo in everything if photo.split == "train"]
-        tables["hcva diversity"] = _diversity(results, training, model, settings)
+        if results[0].many:
+            tables["hcva accuracy"] = {
+                f"n={n}": accuracy.of_many(tokenised([one.many[n] for one in results]))
+                for n in samples
+            }
+            tables["hcva diversity"] = _diversity(results, training, model, settings)
+        if results[0].styled:
+            tables["styles"] = styles.of_photos([one.styled for one in results], judges)
+    if judges:
+        references = [one for one in sentences if one.split == split]
+        tables |= styles.against_references(model, references, judges, settings)
+    if not tables:
+        raise DataError(f"{data} has nothing in the split '{split}' that this model can score.")
     for title, columns in tables.items():
         _print(title, columns)
         for scores in columns.values():
             scores.update({name: round(score, 2) for name, score in scores.items()})
 
-    summary = {"photos": len(photos), "device": model.device, "int8": model.int8_backbone, **tables}
+    summary = {"photos": len(photos), "device": model.device, "int8": model.encode.int8, **tables}
     (out / "scores.json").write_text(
         json.dumps({"model": model.manifest.model, **summary}, indent=2)
     )
@@ -104,6 +116,10 @@ def _write_captions(photos: Sequence[Photo], results: Sequence[Captioned], out: 
     """In COCO's results format."""
     files = {head: [[one.single[head]] for one in results] for head in results[0].single}
     files |= {f"hcva-{n}": [one.many[n] for one in results] for n in results[0].many}
+    files |= {
+        f"drgcap-{style}": [[one.styled[style].text] for one in results]
+        for style in results[0].styled
+    }
     for name, captions in files.items():
         rows = [
             {"image_id": photo.id, "caption": text}
@@ -115,7 +131,8 @@ def _write_captions(photos: Sequence[Photo], results: Sequence[Captioned], out: 
 
 def _print(title: str, columns: Columns) -> None:
     table = Table(title, *columns)
-    for name in next(iter(columns.values())):
-        digits = 0 if name == "novel" else 2 if name.startswith(("mBLEU", "Div")) else 1
-        table.add_row(name, *(f"{scores[name]:.{digits}f}" for scores in columns.values()))
+    for name in dict.fromkeys(name for scores in columns.values() for name in scores):
+        digits = 0 if name in ("novel", "photos") else 2 if name.startswith(("mBLEU", "Div")) else 1
+        cells = (f"{one[name]:.{digits}f}" if name in one else "" for one in columns.values())
+        table.add_row(name, *cells)
     rich.print(table)

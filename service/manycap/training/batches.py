@@ -14,7 +14,7 @@ from torch.utils.data import Dataset
 from manycap.engine.feature_cache import FEATURE_WIDTH, REGIONS, read_features
 from manycap.engine.vocabulary import BOUNDARY
 from manycap.training.corpus import Corpus, Subject
-from manycap.training.networks.decoder import PADDING
+from manycap.training.networks.decoder import padded
 from manycap.training.recipes import Stage
 
 _MAX_WEIGHT = 3.0
@@ -57,16 +57,9 @@ class CaptionBatches(Dataset[Batch]):
             torch.from_numpy(np.array(features, np.float16).reshape(-1, REGIONS, FEATURE_WIDTH)),
             torch.from_numpy(random.permutation(REGIONS)[: self.stage.regions]),
             torch.from_numpy(np.array(cues, np.int64).reshape(-1, self.stage.regions)),
-            _as_targets([self.subjects[subject].captions[caption] for subject, caption in rows]),
+            padded([[*self.subjects[at].captions[caption], BOUNDARY] for at, caption in rows]),
             torch.tensor([subject for subject, _ in rows]),
         )
-
-
-def _as_targets(captions: Sequence[Sequence[int]]) -> Tensor:
-    longest = max(map(len, captions))
-    return torch.tensor(
-        [[*tokens, BOUNDARY] + [PADDING] * (longest - len(tokens)) for tokens in captions]
-    )
 
 
 def training_batches(corpus: Corpus, stage: Stage) -> CaptionBatches:

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
-from manycap.dataset import in_split, read_photos, read_text_only
+from manycap.dataset import Photo, in_split
 from manycap.engine.bundle import VOCABULARY, Bundle
 from manycap.engine.vocabulary import Vocabulary, Words, split_words
 from manycap.errors import DataError
@@ -41,15 +41,18 @@ class Corpus:
 
 
 def load_corpus(
-    data: Path, text: Path | None, init: Bundle | None, sizes: Sizes, settings: Settings
+    photos: list[Photo],
+    texts: list[list[str]],
+    init: Bundle | None,
+    sizes: Sizes,
+    settings: Settings,
 ) -> Corpus:
-    photos = read_photos(data)
     training = in_split(photos, "train")
     validation = [photo for photo in photos if photo.split == "val"]
     groups: list[Sequence[Sequence[str]]] = [
         [photo.captions for photo in training],
         [photo.captions for photo in validation],
-        read_text_only(text) if text else [],
+        texts,
     ]
     of_training, of_validation, of_text = (
         [[split_words(caption) for caption in captions] for captions in group] for group in groups

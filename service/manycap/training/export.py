@@ -14,6 +14,7 @@ from manycap.engine.bundle import (
     CONFIDENCE,
     FORMAT,
     MANIFEST,
+    MEMORY,
     VOCABULARY,
     HeadEntry,
     Manifest,
@@ -27,9 +28,10 @@ from manycap.engine.runtime import Runtime
 from manycap.engine.weights import StoredWeights, save_weights
 from manycap.errors import BundleError, DataError
 from manycap.settings import Settings
-from manycap.training.graphs import BackboneGraph, Graph, ImageGraph, StepGraph, trace
+from manycap.training.graphs import BackboneGraph, Graph, graphs_of, trace
 from manycap.training.heads import load_network
 from manycap.training.networks.backbone import Backbone
+from manycap.training.networks.serving_swin import ServingSwin
 from manycap.training.run import Run, weights_file
 
 log = logging.getLogger(__name__)
@@ -60,19 +62,22 @@ def _build(
 ) -> Manifest:
     init = run.init_bundle()
     heads = {**(init.manifest.heads if init else {}), **run.heads}
-    for name in (VOCABULARY, CONFIDENCE):
+    for name in (VOCABULARY, CONFIDENCE, *([MEMORY] if "drgcap" in run.heads else [])):
         shutil.copyfile(folder / name, staging / name)
     for head, entry in run.heads.items():
         log.info("Exporting %s", head)
         export_head(head, entry, weights_file(folder, head), staging)
     if init:
-        kept = [name for head in heads.keys() - run.heads.keys() for name in head_files(head)]
+        others = heads.keys() - run.heads.keys()
+        kept = [name for name in init.manifest.files if name.split(".")[0] in others]
         for name in (BACKBONE_GRAPH, *kept):
             shutil.copyfile(init.file(name), staging / name)
     else:
         log.info("Exporting the backbone's graph")
-        weights = StoredWeights(backbone_weights(SWIN_T, settings.cache))
-        _export_graph(BackboneGraph(Backbone(settings.cache)), weights, staging / BACKBONE_GRAPH)
+        weights = backbone_weights(SWIN_T, settings.cache)
+        _export_graph(
+            BackboneGraph(ServingSwin(Backbone(settings.cache))), weights, staging / BACKBONE_GRAPH
+        )
     files = {file.name: sha256(file) for file in sorted(staging.iterdir())}
     # A fine-tune is still bound by the terms of the weights that it started from.
     all_terms = dict.fromkeys(text for text in (init and init.manifest.terms, terms) if text)
@@ -83,31 +88,31 @@ def _build(
         backbone=SWIN_T,
         preprocessing=PREPROCESSING,
         heads=heads,
+        styles=heads["drgcap"].sizes["styles"] if "drgcap" in heads else [],
         files=files,
     )
 
 
 def export_head(head: str, entry: HeadEntry, trained: Path, folder: Path) -> None:
-    stored, image_graph, step_graph = (folder / name for name in head_files(head))
+    stored, *files = (folder / name for name in head_files(head))
     floats = StoredWeights(trained)
     save_weights({name: floats[name] for name in floats.names}, stored)
-    network, weights = load_network(head, entry, stored), StoredWeights(stored)
-    _export_graph(ImageGraph(network), weights, image_graph)
-    _export_graph(StepGraph(network), weights, step_graph)
+    network = load_network(head, entry, stored)
+    for graph, file in zip(graphs_of(network), files, strict=True):
+        _export_graph(graph, stored, file)
 
 
 @torch.no_grad()
-def _export_graph(graph: Graph, weights: StoredWeights, file: Path) -> None:
-    trace(graph, weights.names, file)
+def _export_graph(graph: Graph, weights: Path, file: Path) -> None:
+    trace(graph, StoredWeights(weights).names, file)
     session = Runtime("cpu", "float").session(file, weights)
     torch.manual_seed(0)
-    for rows, position in ((1, 0), (4, 1), (2, 9)):  # none of them the size that was traced
+    for rows, position in ((1, 0), (4, 1), (2, 9), (1, 2)):  # none of them the size that was traced
         inputs = graph.example(rows, position)
         expected = graph(inputs)
-        outputs = session.run(
-            list(expected), {name: value.numpy() for name, value in inputs.items()}
-        )
-        for (name, value), output in zip(expected.items(), outputs, strict=True):
+        outputs = session.run({name: value.numpy() for name, value in inputs.items()}, expected)
+        for name, value in expected.items():
+            output = outputs[name]
             # Near ties may swap places, so only the first choice must match.
             part = np.s_[:, 0] if name == "choices" else np.s_[:]
             if output.shape != value.shape or not np.allclose(

@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 import lightning
 import torch
@@ -14,13 +14,20 @@ from lightning.pytorch.callbacks.progress.tqdm_progress import Tqdm
 from lightning.pytorch.loggers import CSVLogger
 from torch.utils.data import DataLoader
 
-from manycap.training.batches import training_batches, validation_batches
-from manycap.training.corpus import Corpus
 from manycap.training.features import has_fast_bfloat16
+from manycap.training.processes import processes_a_machine, world_size
 from manycap.training.tasks.base import Task
 
 _VALIDATIONS = 8
 _AVERAGED_SHARE = 0.08  # of a stage's steps
+
+
+class Lesson(NamedTuple):
+    """A stage's task, and its batches as data sets that have a length."""
+
+    task: Task[Any]
+    training: Any
+    validation: Any
 
 
 class _Resumable(Callback):
@@ -30,17 +37,20 @@ class _Resumable(Callback):
         self.checkpoint, self.deadline, self.saved = checkpoint, deadline, time.monotonic()
 
     def on_train_batch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
-        torch.manual_seed(trainer.global_step)  # so that a resumed run draws the same noise
+        # A resumed run draws the same noise.
+        torch.manual_seed(trainer.global_step * trainer.world_size + trainer.global_rank)
 
     def on_train_batch_end(self, trainer: lightning.Trainer, *_: Any) -> None:
         now = time.monotonic()
-        trainer.should_stop = now > self.deadline
-        if trainer.global_step < trainer.max_steps and (
-            trainer.should_stop or now > self.saved + 60
-        ):
+        # Every process follows the first one's clock.
+        trainer.should_stop, is_due = trainer.strategy.broadcast(
+            (now > self.deadline, now > self.saved + 60)
+        )
+        if trainer.global_step < trainer.max_steps and (trainer.should_stop or is_due):
             partial = self.checkpoint.with_suffix(".partial")
             trainer.save_checkpoint(partial, weights_only=False)
-            partial.replace(self.checkpoint)
+            if trainer.is_global_zero:
+                partial.replace(self.checkpoint)
             self.saved = now
 
 
@@ -49,7 +59,9 @@ class _Progress(TQDMProgressBar):
 
     def on_train_start(self, *_: Any) -> None:
         trainer = self.trainer
-        self.train_progress_bar = Tqdm(total=trainer.max_steps, initial=trainer.global_step)
+        self.train_progress_bar = Tqdm(
+            total=trainer.max_steps, initial=trainer.global_step, disable=self.is_disabled
+        )
 
     def on_train_epoch_start(self, trainer: lightning.Trainer, *_: Any) -> None:
         pass
@@ -68,19 +80,24 @@ class _RemainingSteps:
         return self.trainer.max_steps
 
     def __iter__(self) -> Iterator[int]:
-        return iter(range(self.trainer.global_step, self.trainer.max_steps))
+        trainer, size = self.trainer, self.trainer.world_size
+        first = trainer.global_step * size + trainer.global_rank
+        return iter(range(first, trainer.max_steps * size, size))
 
 
-def fit(task: Task[Any], corpus: Corpus, folder: Path, deadline: float) -> float:
-    """Leaves the averaged weights in the task's network. Returns the share of steps done."""
-    training, validation = (
-        training_batches(corpus, task.stage),
-        validation_batches(corpus.validation, task.stage),
-    )
-    steps, checkpoint = len(training), folder / "last.ckpt"
+def fit(lesson: Lesson, folder: Path, deadline: float) -> float:
+    """Leaves the averaged weights in the task's network. Returns the share of steps done.
+
+    Several processes share the batches out, and so take fewer, larger steps.
+    """
+    task, training, validation = lesson
+    steps, checkpoint = len(training) // world_size(), folder / "last.ckpt"
     logging.getLogger("lightning.pytorch").setLevel(logging.WARNING)
     trainer = lightning.Trainer(
-        devices=1,
+        devices=processes_a_machine(),
+        num_nodes=world_size() // processes_a_machine(),
+        strategy="ddp_find_unused_parameters_true" if world_size() > 1 else "auto",
+        use_distributed_sampler=False,
         max_steps=steps,
         precision="bf16-mixed" if has_fast_bfloat16() else "32-true",
         logger=CSVLogger(folder, name="logs", flush_logs_every_n_steps=20),

@@ -13,10 +13,16 @@ from torch import Tensor, nn
 
 from manycap.engine.feature_cache import FEATURE_WIDTH, REGIONS
 from manycap.engine.images import SIDE
+from manycap.engine.vocabulary import BOUNDARY, PADDING
+from manycap.training.heads import Network
 from manycap.training.networks.decoder import CaptionNetwork, Decoded
+from manycap.training.networks.drgcap import Drgcap, Source
 from manycap.training.networks.hcva import Gaussian, Hcva
+from manycap.training.networks.layers import Sizes
 
 _CHOICES = 16  # More than the widest beam, to leave room for tokens that the rules bar.
+_G_PRIOR = ("g_mean", "g_log_deviation")
+_SOURCE = ("source_tokens", "source_style", "source_keys")
 
 
 class Graph(nn.Module):
@@ -42,53 +48,117 @@ class ImageGraph(Graph):
     network: CaptionNetwork
 
     def example(self, rows: int, position: int) -> dict[str, Tensor]:
-        return {"features": torch.randn(1, REGIONS, FEATURE_WIDTH)}
+        return {"features": torch.randn(rows, REGIONS, FEATURE_WIDTH)}
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         regions = self.network.encode(inputs["features"])
         outputs = _numbered("image", self.network.remember(regions))
         if isinstance(self.network, Hcva):
-            outputs["g_mean"], outputs["g_log_deviation"] = self.network.global_network.prior(
-                regions
-            )
+            outputs.update(zip(_G_PRIOR, self.network.global_network.prior(regions), strict=True))
         return outputs
 
 
 class StepGraph(Graph):
+    """`sources` names each row's photo or, if it has one element, the photo of all rows."""
+
     network: CaptionNetwork
 
     def example(self, rows: int, position: int) -> dict[str, Tensor]:
         sizes, image_graph = self.network.sizes, ImageGraph(self.network)
-        image = image_graph(image_graph.example(rows, position))
-        shape = (2, rows, sizes.heads, position, sizes.width // sizes.heads)
-        inputs = {
-            "tokens": torch.randint(sizes.vocabulary, (rows,)),
-            "position": torch.tensor([position]),
-            **image,
-            **_numbered("past", [torch.randn(shape) for _ in _listed("image", image)]),
-        }
+        image = image_graph(image_graph.example(rows + 1, position))
+        # Each source serves a run of rows, so that tracing takes their counts as independent.
+        run = 1 + position % 3
+        inputs = image | _step_example(sizes, len(_listed("image", image)), rows * run, position)
+        inputs["sources"] = torch.randint(rows + 1, (rows,))
         if isinstance(self.network, Hcva):
-            inputs |= {name: torch.randn(rows, sizes.latent) for name in ("g_noise", "s_noise")}
+            inputs |= {
+                name: torch.randn(rows * run, sizes.latent) for name in ("g_noise", "s_noise")
+            }
         return inputs
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         logits, cache, attention = self._decode(inputs)
         log_probs, choices = logits[:, 0].log_softmax(-1).topk(_CHOICES)
-        looks = torch.cat(attention, 1).mean(1)[0]  # over layers and heads
-        return {
-            "log_probs": log_probs,
-            "choices": choices,
-            "attention": looks,
-            **_numbered("present", cache),
-        }
+        looks = torch.cat(attention, 1).mean(1).flatten(0, 1)  # over layers and heads
+        return _step_outputs(log_probs, choices, looks, cache)
 
     def _decode(self, inputs: dict[str, Tensor]) -> Decoded:
         previous = self.network.decoder.embed(inputs["tokens"][:, None], inputs["position"])
-        image, past = _listed("image", inputs), _listed("past", inputs)
+        sources = inputs["sources"]
+        image, past = _chosen("image", inputs, sources), _chosen("past", inputs, inputs["parents"])
         if not isinstance(self.network, Hcva):
             return self.network.decoder(previous, image, past)
-        g = Gaussian(inputs["g_mean"], inputs["g_log_deviation"]).at(inputs["g_noise"][:, None])
+        prior = Gaussian(*(inputs[name].index_select(0, sources) for name in _G_PRIOR))
+        latent = self.network.sizes.latent
+        g = prior.at(inputs["g_noise"].reshape(sources.shape[0], -1, latent)).reshape(-1, 1, latent)
         return self.network.generate(previous, g, inputs["s_noise"][:, None], image, past)
+
+
+class TextGraph(Graph):
+    network: Drgcap
+
+    def example(self, rows: int, position: int) -> dict[str, Tensor]:
+        sizes = self.network.sizes
+        source = torch.randint(1, sizes.vocabulary, (rows, position + 6))
+        source[:, 3], source[0, -1] = BOUNDARY, PADDING
+        return {"source": source, "style": 1 + torch.randint(len(sizes.styles), (rows,))}
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        *parts, layers = self.network.generator.read(inputs["source"], inputs["style"])
+        named = {name: part.clone() for name, part in zip(_SOURCE, parts, strict=True)}
+        return named | _numbered("text", layers)
+
+
+class RestyleStepGraph(Graph):
+    network: Drgcap
+
+    def example(self, rows: int, position: int) -> dict[str, Tensor]:
+        sizes, text_graph = self.network.sizes, TextGraph(self.network)
+        return {
+            **text_graph(text_graph.example(rows + 1, position)),
+            **_step_example(sizes, sizes.decoder_layers, rows, position),
+            "sources": torch.randint(rows + 1, (rows,)),
+        }
+
+    def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
+        generator, sources = self.network.generator, inputs["sources"]
+        tokens, style, keys = (inputs[name].index_select(0, sources) for name in _SOURCE)
+        probabilities, cache, pointer = generator.write(
+            generator.decoder.embed(inputs["tokens"][:, None], inputs["position"]),
+            Source(tokens, style, keys, _chosen("text", inputs, sources)),
+            _chosen("past", inputs, inputs["parents"]),
+        )
+        likeliest, choices = probabilities[:, 0].topk(_CHOICES)
+        return _step_outputs((likeliest + 1e-7).log(), choices, pointer[:, 0], cache)
+
+
+def graphs_of(network: Network) -> tuple[Graph, Graph]:
+    """The one that runs once, and the one that runs for each token."""
+    if isinstance(network, Drgcap):
+        return TextGraph(network), RestyleStepGraph(network)
+    return ImageGraph(network), StepGraph(network)
+
+
+def _step_example(sizes: Sizes, layers: int, rows: int, position: int) -> dict[str, Tensor]:
+    """`parents` names the row of the step before that each row continues."""
+    shape = (2, rows + 2, sizes.heads, position, sizes.width // sizes.heads)
+    return {
+        "tokens": torch.randint(sizes.vocabulary, (rows,)),
+        "parents": torch.randint(rows + 2, (rows,)),
+        "position": torch.tensor([position]),
+        **_numbered("past", [torch.randn(shape) for _ in range(layers)]),
+    }
+
+
+def _step_outputs(
+    log_probs: Tensor, choices: Tensor, attention: Tensor, cache: Sequence[Tensor]
+) -> dict[str, Tensor]:
+    named = {"log_probs": log_probs, "choices": choices, "attention": attention}
+    return named | _numbered("present", cache)
+
+
+def _chosen(prefix: str, tensors: dict[str, Tensor], rows: Tensor) -> list[Tensor]:
+    return [keys_and_values.index_select(1, rows) for keys_and_values in _listed(prefix, tensors)]
 
 
 def _numbered(prefix: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
@@ -102,7 +172,7 @@ def _listed(prefix: str, tensors: dict[str, Tensor]) -> list[Tensor]:
 @torch.no_grad()
 def trace(graph: Graph, stored: Collection[str], file: Path) -> None:
     """Writes `graph` with the weights named in `stored` left out, as inputs."""
-    example, other = graph.eval().example(rows=3, position=5), graph.example(rows=2, position=6)
+    example, other = graph.eval().example(rows=3, position=5), graph.example(rows=2, position=7)
     # Whatever differs between two examples is a dynamic size.
     dynamic = {
         name: {

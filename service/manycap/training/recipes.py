@@ -8,15 +8,16 @@ from manycap.training.networks.layers import Sizes
 
 @dataclass(frozen=True)
 class Stage:
-    task: Literal["words", "latents", "scst"]
+    task: Literal["words", "latents", "scst", "classifier", "content", "restyle"]
     epochs: float  # passes over the photos' captions
     rate: float
     batch: int = 256
-    text_share: float = 0.0  # text-only captions for each caption of a photo
+    text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
+    classifier_weight: float = 0.0  # of the classifier's loss on what DRGCap writes
 
 
 @dataclass(frozen=True)
@@ -51,6 +52,18 @@ _DEFAULT = {
             Stage("scst", epochs=0.42, rate=8e-5, batch=32, lone_weight=0.4),
         ),
         fine_tuning=(Stage("words", epochs=4, rate=1e-3, batch=64),),
+    ),
+    "drgcap": Recipe(
+        replace(_SMALL, encoder_layers=2),
+        stages=(
+            Stage("classifier", epochs=3, rate=3e-3, batch=128, text_share=0.5),
+            Stage("content", epochs=0.6, rate=2e-3, batch=128),
+            Stage("restyle", epochs=4, rate=8e-4, batch=128, text_share=0.35, classifier_weight=1),
+        ),
+        fine_tuning=(
+            Stage("classifier", epochs=3, rate=1e-2, batch=64, text_share=1, min_steps=100),
+            Stage("restyle", epochs=4, rate=4e-3, batch=32, classifier_weight=1),
+        ),
     ),
 }
 

@@ -7,6 +7,7 @@ from pydantic import BaseModel
 
 from manycap.engine.bundle import Bundle, HeadEntry
 from manycap.errors import DataError
+from manycap.files import replacing
 
 _FORMAT = 1
 _RECORD = "run.json"
@@ -18,6 +19,7 @@ class Run(BaseModel):
     variant: str
     init: Path | None
     init_model: str | None
+    styles_anew: bool = False  # DRGCap starts from scratch, although the other heads are `init`'s
     data: str  # a digest of the photos and their captions
     heads: dict[str, HeadEntry] = {}
 
@@ -34,9 +36,8 @@ class Run(BaseModel):
         return run
 
     def save(self, folder: Path) -> None:
-        partial = folder / f"{_RECORD}.partial"
-        partial.write_text(self.model_dump_json(indent=2), "utf-8")
-        partial.replace(folder / _RECORD)
+        with replacing(folder / _RECORD) as file:
+            file.write_text(self.model_dump_json(indent=2), "utf-8")
 
     def started_or_resumed(self, folder: Path) -> Self:
         if not (folder / _RECORD).exists():
@@ -50,6 +51,7 @@ class Run(BaseModel):
             "preset": "--preset",
             "variant": "--variant",
             "init_model": "--init",
+            "styles_anew": "--init",
             "data": "--data or --text",
         }
         for field, option in options.items():

@@ -3,27 +3,31 @@
 import logging
 import math
 import os
+import shutil
 import time
-from dataclasses import asdict, replace
+from dataclasses import asdict
 from pathlib import Path
-from typing import Any
 
 import torch
 
-from manycap.engine.bundle import CONFIDENCE, VOCABULARY, Bundle, HeadEntry, head_files
+from manycap.dataset import read_photos, read_styled, read_text_only
+from manycap.engine.bundle import CONFIDENCE, VOCABULARY, Bundle, HeadEntry
+from manycap.engine.vocabulary import Vocabulary
 from manycap.errors import DataError
 from manycap.settings import Settings
 from manycap.training.confidence import fit_confidence
-from manycap.training.corpus import Corpus, load_corpus
+from manycap.training.corpus import load_corpus
+from manycap.training.course import Course
 from manycap.training.fit import fit
-from manycap.training.heads import NETWORKS, load_network, load_weights, save_float_weights
-from manycap.training.networks.decoder import CaptionNetwork
-from manycap.training.recipes import PRESETS, Stage
+from manycap.training.heads import NETWORKS, load_weights, save_float_weights
+from manycap.training.photo_course import PhotoCourse
+from manycap.training.processes import in_turn, is_first
+from manycap.training.recipes import PRESETS
 from manycap.training.run import Run, weights_file
-from manycap.training.tasks.base import Task
-from manycap.training.tasks.latents import LatentsTask
-from manycap.training.tasks.scst import ScstTask
-from manycap.training.tasks.words import WordsTask
+from manycap.training.styles.corpus import load_styled
+from manycap.training.styles.course import StyleCourse
+
+__all__ = ["NETWORKS", "train"]
 
 log = logging.getLogger(__name__)
 
@@ -44,70 +48,76 @@ def train(
         raise DataError("A fine-tune keeps its bundle's network. Add --init scratch to change it.")
     # Each caption length has its own compiled CPU kernels, more than oneDNN keeps by default.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
-    corpus = load_corpus(data, text, init, PRESETS[preset][heads[0]].sizes, settings)
-    run = Run(
-        preset=preset,
-        variant=variant,
-        init=init.folder.resolve() if init else None,
-        init_model=init.manifest.model if init else None,
-        data=corpus.digest(),
-    ).started_or_resumed(out)
-    corpus.vocabulary.save(out / VOCABULARY)
-    if not (out / CONFIDENCE).exists():
-        fit_confidence(corpus, 24 if preset == "tiny" else 900, settings).save(out / CONFIDENCE)
+    photos = [] if heads == ["drgcap"] else read_photos(data)
+    styled, texts = read_styled(data), read_text_only(text) if text else []
+    if not (heads := [head for head in heads if (styled if head == "drgcap" else photos)]):
+        raise DataError(
+            f"{data} has nothing for that head. drgcap needs captions with a style, "
+            "and the others need photos with plain captions."
+        )
+    # Styles alone cannot caption a photo, so the other heads always come from a bundle.
+    base = init or (None if photos else Bundle(settings.models))
+    sizes = PRESETS[preset][heads[0]].sizes
+    with in_turn():
+        if photos:
+            corpus = load_corpus(photos, texts, init, sizes, settings)
+            vocabulary, digest = corpus.vocabulary, corpus.digest()
+        elif base:
+            vocabulary, digest = Vocabulary.load(base.file(VOCABULARY)), ""
+        if styled:
+            plain = [caption for captions in texts for caption in captions]
+            styles = load_styled(styled, plain, vocabulary, sizes.max_tokens)
+            digest += styles.digest()
+        run = Run(
+            preset=preset,
+            variant=variant,
+            init=base.folder.resolve() if base else None,
+            init_model=base.manifest.model if base else None,
+            styles_anew=base is not init,
+            data=digest,
+        ).started_or_resumed(out)
+        vocabulary.save(out / VOCABULARY)
+        if base and not photos:
+            shutil.copyfile(base.file(CONFIDENCE), out / CONFIDENCE)
+        elif not (out / CONFIDENCE).exists():
+            fit_confidence(corpus, 24 if preset == "tiny" else 900, settings).save(out / CONFIDENCE)
+
+    def course(head: str) -> Course:
+        torch.manual_seed(0)
+        if head == "drgcap":
+            return StyleCourse(run, out, styles)
+        return PhotoCourse(head, run, out, corpus)
+
     torch.set_flush_denormal(True)  # Probabilities near zero are very slow on some CPUs.
     deadline = time.monotonic() + (math.inf if max_minutes is None else 60 * max_minutes)
-    return all(_train_head(head, run, out, corpus, deadline) for head in heads)
+    return all(_take(course(head), head, run, out, deadline) for head in heads)
 
 
-def _train_head(head: str, run: Run, out: Path, corpus: Corpus, deadline: float) -> bool:
-    network, stages = _starting_point(head, run, out, corpus)
-    for number, stage in enumerate(stages):
+def _take(course: Course, head: str, run: Run, out: Path, deadline: float) -> bool:
+    network = course.network
+    for number, stage in enumerate(course.stages):
         folder = out / head / stage.task
         if (finished := folder / "weights.safetensors").exists():
             load_weights(network, finished)
             continue
         log.info("Training %s: %s", head, stage.task)
-        done = fit(_task(network.train(), stage, corpus), corpus, folder, deadline)
-        recipe = {
-            "preset": run.preset,
-            "started_from": run.init_model,
-            "photos": len(corpus.training),
-            "text_only_photos": len(corpus.texts),
-            "stages": [asdict(stage) for stage in stages[: number + 1]],
-            "last_stage_done": done,
-        }
-        save_float_weights(network, weights_file(out, head))
-        run.heads[head] = HeadEntry(sizes=asdict(network.sizes), recipe=recipe)
-        run.save(out)
+        network.train()
+        done = fit(course.lesson(stage), folder, deadline)
+        if course.can_serve_after(stage):
+            recipe = {
+                "preset": run.preset,
+                "started_from": run.init_model,
+                **course.facts,
+                "stages": [asdict(stage) for stage in course.stages[: number + 1]],
+                "last_stage_done": done,
+            }
+            run.heads[head] = HeadEntry(sizes=asdict(network.sizes), recipe=recipe)
+        with in_turn():
+            if is_first():
+                save_float_weights(network, weights_file(out, head))
+                run.save(out)
+                if done == 1:
+                    save_float_weights(network, finished)
         if done < 1:
             return False
-        save_float_weights(network, finished)
     return True
-
-
-def _starting_point(
-    head: str, run: Run, out: Path, corpus: Corpus
-) -> tuple[CaptionNetwork, tuple[Stage, ...]]:
-    recipe, init = PRESETS[run.preset][head], run.init_bundle()
-    if init:
-        if head not in init.manifest.heads:
-            raise DataError(f"{init.folder} has no {head} head to fine-tune. Use --init scratch.")
-        return load_network(
-            head, init.manifest.heads[head], init.file(head_files(head)[0])
-        ), recipe.fine_tuning
-    torch.manual_seed(0)
-    network = NETWORKS[head](
-        replace(recipe.sizes, vocabulary=len(corpus.vocabulary.pieces), variant=run.variant)
-    )
-    if trained := next((other for other in run.heads if other != head), None):
-        donor = load_network(trained, run.heads[trained], weights_file(out, trained))
-        for part in ("project", "cue_encoder", "decoder"):
-            network.get_submodule(part).load_state_dict(donor.get_submodule(part).state_dict())
-    return network, recipe.stages
-
-
-def _task(network: Any, stage: Stage, corpus: Corpus) -> Task[Any]:
-    if stage.task == "scst":
-        return ScstTask(network, stage, corpus)
-    return LatentsTask(network, stage) if stage.task == "latents" else WordsTask(network, stage)

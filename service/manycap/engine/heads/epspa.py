@@ -1,15 +1,19 @@
 """EPSPA: the most accurate caption, by beam search."""
 
-from manycap.engine.heads.base import Head, Sentence
+from manycap.engine.decoder import Decoding, Task
+from manycap.engine.heads.base import Head
+from manycap.engine.heads.ranking import best
+from manycap.engine.heads.sentences import Sentence, sentences_of
 from manycap.engine.query import MAX_BEAM, Caption, Query
 from manycap.engine.weights import Floats
 from manycap.errors import BadQuery
+
+_LIKELIHOOD_WEIGHT = 3.0
 
 
 class Epspa(Head):
     name = "epspa"
     default_beam = 5
-    likelihood_weight = 3.0
 
     def check(self, query: Query) -> None:
         if query.temperature is not None:
@@ -22,12 +26,13 @@ class Epspa(Head):
                 f"Raise beam (up to {MAX_BEAM}), or set head=hcva."
             )
 
-    def caption(self, features: Floats, query: Query) -> list[Caption]:
-        image, beam = self.read(features), query.beam or self.default_beam
+    def caption(self, features: Floats, query: Query) -> Decoding[list[Caption]]:
+        beam = query.beam or self.default_beam
         sentences: list[Sentence] = []
         # Beams can die on the rules, or read alike once gender is taken out. Wider ones fill in.
         for width in (beam, 2 * beam + 2, 4 * MAX_BEAM):
-            sentences += self.sentences(self.decode(image, 1, width), query)
+            drafts = yield Task(self.decoder, {"features": features[None]}, 1, width)
+            sentences += sentences_of(drafts, self.rules, query)
             if len({sentence.identity for sentence in sentences}) >= query.n:
                 break
-        return self.best(sentences, query)
+        return best(sentences, query, self.vocabulary.rarity, _LIKELIHOOD_WEIGHT)

@@ -4,43 +4,48 @@ import math
 
 import numpy as np
 
-from manycap.engine.heads.base import Head, Sentence, Tensors
+from manycap.engine.decoder import Decoding, Task
+from manycap.engine.heads.base import Head
+from manycap.engine.heads.ranking import best
+from manycap.engine.heads.sentences import Sentence, sentences_of
 from manycap.engine.query import MAX_BEAM, Caption, Query
-from manycap.engine.search import Draft, Indices
+from manycap.engine.search import Draft, likeliest
 from manycap.engine.weights import Floats
 from manycap.errors import BadQuery
 
 TEMPERATURE = 0.8
 _TRIES_PER_CAPTION = 5
+_WARMING = 1.25  # of the noise, for each further round
+_LIKELIHOOD_WEIGHT = 1.5
 
 
 class Hcva(Head):
     name = "hcva"
     default_beam = 1
-    likelihood_weight = 1.5
 
     def check(self, query: Query) -> None:
         if query.temperature == 0 and query.n > 1:
             raise BadQuery("temperature=0 gives one caption. Raise temperature, or set n=1.")
 
-    def caption(self, features: Floats, query: Query) -> list[Caption]:
-        image, random = self.read(features), np.random.default_rng(query.seed)
+    def caption(self, features: Floats, query: Query) -> Decoding[list[Caption]]:
+        random, beam = np.random.default_rng(query.seed), query.beam or self.default_beam
         temperature = TEMPERATURE if query.temperature is None else query.temperature
         # Spare draws replace duplicates without a second round, vote, and let the worst be dropped.
-        count = math.ceil(1.25 * query.n) + 8 if temperature else 1
-        tries, drawn = max(count, _TRIES_PER_CAPTION * query.n) if temperature else 1, 0
-        sentences: list[Sentence] = []
+        count, most = math.ceil(1.25 * query.n) + 8, _TRIES_PER_CAPTION * query.n
+        count, tries = (count, max(count, most)) if temperature else (1, 1)
+        drawn, sentences = 0, list[Sentence]()
         while (count := min(count, tries - drawn)) > 0:
-            g_noise, s_noise = self.noise(random, count, temperature)
-            sentences += self.sentences(
-                self.draw(image, g_noise, s_noise, query.beam or self.default_beam), query
-            )
+            drafts = yield from self.draw(features, *self.noise(random, count, temperature), beam)
+            sentences += sentences_of(drafts, self.rules, query)
             drawn += count
             different = len({sentence.identity for sentence in sentences})
-            count = math.ceil((query.n - different) * drawn / max(1, different) * 2)
+            count = math.ceil((query.n - different) * drawn / max(1, different) * 1.5)
+            if query.temperature is None:  # The same noise would mostly find the same captions.
+                temperature = min(temperature * _WARMING, 1.5)
         if not sentences:  # The rules ended every draft. A wide beam finds a way round them.
-            sentences = self.sentences(self.draw(image, *self.noise(random, 1, 0), MAX_BEAM), query)
-        return self.best(sentences, query)
+            drafts = yield from self.draw(features, *self.noise(random, 1, 0), MAX_BEAM)
+            sentences = sentences_of(drafts, self.rules, query)
+        return best(sentences, query, self.vocabulary.rarity, _LIKELIHOOD_WEIGHT)
 
     def noise(
         self, random: np.random.Generator, draws: int, temperature: float = TEMPERATURE
@@ -50,15 +55,10 @@ class Hcva(Head):
         noise = random.standard_normal(shape, np.float32) * np.float32(temperature)
         return noise[0], noise[1:]
 
-    def draw(self, image: Tensors, g_noise: Floats, s_noise: Floats, beam: int) -> list[Draft]:
+    def draw(
+        self, features: Floats, g_noise: Floats, s_noise: Floats, beam: int
+    ) -> Decoding[list[Draft]]:
         """The likeliest caption for each draw of the latents. Words are never sampled."""
-
-        def latents(draws: Indices, position: int) -> Tensors:
-            return {"g_noise": g_noise[draws], "s_noise": s_noise[position, draws]}
-
-        drafts = self.decode(image, len(g_noise), beam, latents)
-        best = {
-            draft.group: draft
-            for draft in sorted(drafts, key=lambda draft: draft.log_prob / draft.length)
-        }
-        return [best[group] for group in sorted(best)]
+        noise = {"g_noise": np.broadcast_to(g_noise, s_noise.shape), "s_noise": s_noise}
+        drafts = yield Task(self.decoder, {"features": features[None]}, len(g_noise), beam, noise)
+        return likeliest(drafts)

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from manycap.engine.feature_cache import FEATURE_WIDTH
-from manycap.engine.vocabulary import BOUNDARY
+from manycap.engine.vocabulary import BOUNDARY, PADDING
 from manycap.training.networks.layers import (
     ChannelDropout,
     CrossAttention,
@@ -16,8 +16,6 @@ from manycap.training.networks.layers import (
     Sizes,
     future_mask,
 )
-
-PADDING = -1
 
 
 class Decoded(NamedTuple):
@@ -53,15 +51,25 @@ class Decoder(nn.Module):
 
     def forward(self, x: Tensor, image: Sequence[Tensor], cache: Sequence[Tensor] = ()) -> Decoded:
         """Decodes whole captions or, given a `cache`, the one position that follows it."""
+        x, extended, attention = self.states(x, image, cache)
+        return Decoded(nn.functional.linear(x, self.tokens.weight), extended, attention)
+
+    def states(
+        self,
+        x: Tensor,
+        image: Sequence[Tensor],
+        cache: Sequence[Tensor] = (),
+        padding: Tensor | None = None,
+    ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
         mask = None if cache else future_mask(x)
         extended, attention = [], []
         for layer, feed in enumerate(self.feed_forwards):
             x, memory = self.self_attentions[layer](x, mask, cache[layer] if cache else None)
-            x, weights = self.cross_attentions[layer](x, image[layer])
+            x, weights = self.cross_attentions[layer](x, image[layer], padding)
             x = feed(x)
             extended.append(memory)
             attention.append(weights)
-        return Decoded(nn.functional.linear(self.norm(x), self.tokens.weight), extended, attention)
+        return self.norm(x), extended, attention
 
 
 class CaptionNetwork(nn.Module):
@@ -96,8 +104,17 @@ def inputs_for(targets: Tensor) -> Tensor:
     return nn.functional.pad(targets[:, :-1], (1, 0), value=BOUNDARY).clamp(min=0)
 
 
+def padded(rows: Sequence[Sequence[int]]) -> Tensor:
+    longest = max(map(len, rows))
+    return torch.tensor([[*row, *[PADDING] * (longest - len(row))] for row in rows])
+
+
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
-    """Nats for each target, and zero for padding."""
     # On a CPU in bfloat16, the gradient of PyTorch's own `log_softmax` takes four times as long.
-    chosen = logits.softmax(-1).gather(-1, targets.clamp(min=0)[..., None])[..., 0]
+    return negative_log(logits.softmax(-1), targets)
+
+
+def negative_log(probabilities: Tensor, targets: Tensor) -> Tensor:
+    """Nats for each target, and zero for padding."""
+    chosen = probabilities.gather(-1, targets.clamp(min=0)[..., None])[..., 0]
     return -(chosen.float() + 1e-30).log().masked_fill(targets == PADDING, 0)

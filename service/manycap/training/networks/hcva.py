@@ -6,8 +6,8 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from manycap.engine.vocabulary import PADDING
 from manycap.training.networks.decoder import (
-    PADDING,
     CaptionNetwork,
     Decoded,
     cross_entropy,

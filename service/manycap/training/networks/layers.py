@@ -1,5 +1,6 @@
 """The Transformer parts that the heads share."""
 
+from collections.abc import Sequence
 from dataclasses import dataclass
 
 import torch
@@ -17,6 +18,7 @@ class Sizes:
     max_tokens: int = 40
     dropout: float = 0.1
     variant: str = "whole"  # or one of EPSPA's ablations: "transformer", "epm", "epm-attention"
+    styles: Sequence[str] = ()  # DRGCap's
 
 
 def feed_forward(inputs: int, hidden: int, outputs: int) -> nn.Sequential:
@@ -92,8 +94,10 @@ class CrossAttention(nn.Module):
         self.attention = Attention(sizes)
         self.dropout = ChannelDropout(sizes.dropout)
 
-    def forward(self, x: Tensor, image: Tensor) -> tuple[Tensor, Tensor]:
-        read, weights = self.attention(self.norm(x), image)
+    def forward(
+        self, x: Tensor, image: Tensor, mask: Tensor | None = None
+    ) -> tuple[Tensor, Tensor]:
+        read, weights = self.attention(self.norm(x), image, mask)
         return x + self.dropout(read), weights
 
 

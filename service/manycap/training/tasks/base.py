@@ -5,12 +5,12 @@ from typing import Generic, TypeVar
 import lightning
 import torch
 from lightning.pytorch.utilities.types import OptimizerLRScheduler
+from torch import Tensor, nn
 
-from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.optimizer import MuonWithAdam
 from manycap.training.recipes import Stage
 
-Network = TypeVar("Network", bound=CaptionNetwork)
+Network = TypeVar("Network", bound=nn.Module)
 
 _WEIGHT_DECAY = 0.1
 
@@ -19,6 +19,10 @@ class Task(lightning.LightningModule, Generic[Network]):
     def __init__(self, network: Network, stage: Stage) -> None:
         super().__init__()
         self.network, self.stage = network, stage
+
+    def log_validation(self, losses: dict[str, Tensor], count: int) -> None:
+        named = {f"val_{name}": loss for name, loss in losses.items()}
+        self.log_dict(named, batch_size=count, prog_bar=True, sync_dist=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = MuonWithAdam(self.network, self.stage.rate, _WEIGHT_DECAY)

@@ -8,11 +8,10 @@ from numpy.typing import NDArray
 from torch import Tensor
 
 from manycap.engine.ngrams import cider_pairs, inverse_document_frequency, profile
-from manycap.engine.vocabulary import BOUNDARY, Words
+from manycap.engine.vocabulary import BOUNDARY, PADDING, Words
 from manycap.training.batches import Batch
 from manycap.training.corpus import Corpus
 from manycap.training.networks.decoder import (
-    PADDING,
     CaptionNetwork,
     Decoder,
     cross_entropy,

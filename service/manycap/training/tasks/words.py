@@ -1,11 +1,16 @@
 """Cross-entropy training, which every head starts with."""
 
+from typing import TypeVar
+
 import torch
 from torch import Tensor
 
+from manycap.engine.vocabulary import PADDING
 from manycap.training.batches import Batch
-from manycap.training.networks.decoder import PADDING, cross_entropy, inputs_for
-from manycap.training.tasks.base import Network, Task
+from manycap.training.networks.decoder import CaptionNetwork, cross_entropy, inputs_for
+from manycap.training.tasks.base import Task
+
+Network = TypeVar("Network", bound=CaptionNetwork)
 
 
 class WordsTask(Task[Network]):
@@ -33,5 +38,5 @@ class WordsTask(Task[Network]):
 
     def validation_step(self, batch: Batch) -> None:
         tokens = int((batch.targets != PADDING).sum())
-        losses = {f"val_{name}": loss / tokens for name, loss in self.losses(batch).items()}
-        self.log_dict(losses, batch_size=tokens, prog_bar=True, sync_dist=True)
+        losses = {name: loss / tokens for name, loss in self.losses(batch).items()}
+        self.log_validation(losses, tokens)

@@ -1,0 +1,36 @@
+"""What training one head consists of."""
+
+from abc import ABC, abstractmethod
+from pathlib import Path
+from typing import Any
+
+from manycap.training.fit import Lesson
+from manycap.training.heads import Network, bundled_network, load_network
+from manycap.training.networks.decoder import CaptionNetwork
+from manycap.training.recipes import Stage
+from manycap.training.run import Run, weights_file
+
+
+class Course(ABC):
+    network: Network
+    stages: tuple[Stage, ...]
+    facts: dict[str, Any]  # about the data, for the manifest
+
+    @abstractmethod
+    def lesson(self, stage: Stage) -> Lesson:
+        """Called when the stages before it have been learned."""
+
+    def can_serve_after(self, stage: Stage) -> bool:
+        return True
+
+
+def donor(head: str, run: Run, out: Path) -> CaptionNetwork | None:
+    """A trained head whose decoder a new one can start from: the run's, or else its bundle's."""
+    init = run.init_bundle()
+    trained = [
+        load_network(other, entry, weights_file(out, other))
+        for other, entry in run.heads.items()
+        if other != head
+    ]
+    trained += [bundled_network(other, init) for other in init.manifest.heads] if init else []
+    return next((one for one in trained if isinstance(one, CaptionNetwork)), None)

@@ -1,0 +1,101 @@
+"""Splits styled sentences into content and style words."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby, pairwise
+
+import torch
+
+from manycap.engine.rules import content_words
+from manycap.engine.vocabulary import BOUNDARY, Words
+from manycap.training.networks.decoder import padded
+from manycap.training.networks.drgcap import Drgcap
+from manycap.training.styles.corpus import Styled, StyledCorpus
+
+THRESHOLD = 0.5
+_MIN_CONTENT_WORDS = 3
+_MARKER = 1.0
+# The generator chooses these itself, to suit its own subject.
+_PRONOUNS = frozenset(
+    "he she it they him her them his its their himself herself itself themselves".split()  # noqa: SIM905
+)
+
+
+@dataclass(frozen=True)
+class Split:
+    sentence: Styled
+    weights: list[float]  # the classifier's attention on each word
+    sureness: float  # the classifier's probability for the sentence's style
+
+    @property
+    def content(self) -> Words:
+        return with_right_articles(self._part(style=False))
+
+    @property
+    def phrase(self) -> Words:
+        return tuple(word for word in self._part(style=True) if word.lower() not in _PRONOUNS)
+
+    @property
+    def is_clean(self) -> bool:
+        """Whether each part has words, and the style's stand at the ends or are just one.
+
+        A phrase from the middle of a sentence, or from one that was written anew, fits no other.
+        """
+        runs = [len(list(run)) * is_style for is_style, run in groupby(self._marks)]
+        return (
+            len(self.content) >= _MIN_CONTENT_WORDS
+            and bool(content_words(self.phrase))
+            and (not any(runs[1:-1]) or sum(runs) == 1)
+            and (max(runs) == 1 or not self.sentence.is_rewritten)
+        )
+
+    @property
+    def _marks(self) -> list[bool]:
+        return [weight > THRESHOLD for weight in self.weights]
+
+    def _part(self, style: bool) -> list[str]:
+        pairs = zip(self.sentence.words, self._marks, strict=True)
+        return [word for word, is_style in pairs if is_style == style]
+
+
+def with_right_articles(words: Sequence[str]) -> Words:
+    """A leftover "an" would give away where a style word goes."""
+    return tuple(
+        ("an" if after.lower().startswith(tuple("aeiou")) else "a")
+        if word.lower() in ("a", "an")
+        else word
+        for word, after in pairwise([*words, ""])
+    )
+
+
+@torch.no_grad()
+def disentangled(network: Drgcap, sentences: Sequence[Styled], corpus: StyledCorpus) -> list[Split]:
+    classifier, splits = network.classifier.cpu().eval(), []
+    vocabulary, markers = corpus.vocabulary, _markers(corpus)
+    for start in range(0, len(sentences), 256):
+        batch = sentences[start : start + 256]
+        logits, weight_logits = classifier(
+            padded([[*vocabulary.encode(one.words), BOUNDARY] for one in batch])
+        )
+        for one, styles, row in zip(batch, logits.softmax(-1), weight_logits, strict=True):
+            lengths = [len(vocabulary.encode([word])) for word in one.words]
+            parts = row[: sum(lengths)].sigmoid().split(lengths)
+            weights = [
+                1.0 if (one.style, word.lower()) in markers else part.mean().item()
+                for word, part in zip(one.words, parts, strict=True)
+            ]
+            sureness = styles[1 + network.sizes.styles.index(one.style)].item()
+            splits.append(Split(one, weights, sureness))
+    classifier.train()
+    return splits
+
+
+def _markers(corpus: StyledCorpus) -> set[tuple[str, str]]:
+    """Where no plain caption shows what a style adds: its words that captions hardly ever use."""
+    guided = {one.style for one in corpus.training if one.added}
+    return {
+        (style, word)
+        for style in set(corpus.styles) - guided
+        for word, telling in corpus.telling_words(style).items()
+        if telling > _MARKER
+    }
