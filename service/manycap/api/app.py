@@ -13,6 +13,7 @@ from pydantic import BaseModel
 
 from manycap.api.admission import Admission, Guarded
 from manycap.api.metrics import Metrics
+from manycap.api.pages import add_pages
 from manycap.api.problems import documented, handle_errors
 from manycap.api.records import Record, Recorded
 from manycap.api.uploads import Uploads
@@ -42,6 +43,7 @@ class Info(BaseModel):
     heads: list[str]
     styles: list[str]
     device: str
+    needs_key: bool
     limits: dict[str, int | float]
 
 
@@ -51,6 +53,7 @@ def create_app(scheduler: Scheduler, admission: Admission, settings: Settings) -
         title="manycap",
         version=version("manycap"),
         description=model.manifest.terms,
+        docs_url=None,
         redoc_url=None,
     )
     handle_errors(app)
@@ -106,6 +109,7 @@ def create_app(scheduler: Scheduler, admission: Admission, settings: Settings) -
             heads=list(model.heads),
             styles=model.manifest.styles,
             device=model.device,
+            needs_key=settings.api_key is not None,
             limits={
                 "max_n": MAX_N,
                 "max_beam": MAX_BEAM,
@@ -114,6 +118,7 @@ def create_app(scheduler: Scheduler, admission: Admission, settings: Settings) -
             },
         )
 
+    add_pages(app)
     _list_choices(app, {"head": list(model.heads), "style": model.manifest.styles})
     return app
 

@@ -1,0 +1,46 @@
+// Talks to the server. Every failure is an Error whose message can be shown as it is.
+
+/** Relative to the page, so that a proxy's path prefix is kept. */
+export function address(path, query = {}) {
+  const url = new URL(path, location.origin + location.pathname);
+  url.search = new URLSearchParams(query);
+  return url;
+}
+
+export async function getInfo() {
+  return (await send(address("info"))).body;
+}
+
+export async function getCaptions(file, query, key, signal) {
+  // A header holds bytes, and the server compares them with the key's UTF-8.
+  const keyBytes = String.fromCharCode(...new TextEncoder().encode(key));
+  const headers = key ? { Authorization: `Bearer ${keyBytes}` } : {};
+  const started = performance.now();
+  const url = address("caption", { ...query, attention: true });
+  const { body, response } = await send(url, { method: "POST", body: file, headers, signal });
+  const elapsed = performance.now() - started;
+  const timing = response.headers.get("Server-Timing") ?? "";
+  const stages = [...timing.matchAll(/(?:decode|encode|generate);dur=([\d.]+)/g)];
+  return { reply: body, elapsed, working: stages.reduce((sum, [, ms]) => sum + Number(ms), 0) };
+}
+
+export function curlLine(fileName, query, needsKey) {
+  const path = fileName === "-" ? "./-" : fileName; // To curl, @- is standard input.
+  const key = needsKey ? ` -H "Authorization: Bearer $MANYCAP_API_KEY"` : "";
+  return `curl${key} --data-binary ${quoted(`@${path}`)} ${quoted(address("caption", query).href)}`;
+}
+
+function quoted(word) {
+  return /^[\w@./-]+$/.test(word) ? word : `'${word.replaceAll("'", "'\\''")}'`;
+}
+
+async function send(url, options) {
+  const response = await fetch(url, options).catch(() => {
+    throw new Error("The request did not reach the server. Check the connection and try again.");
+  });
+  const body = await response.json().catch(() => null); // A proxy's error page is not JSON.
+  if (response.ok && body) return { body, response };
+  const { status } = response;
+  const message = body?.detail ?? `The server's reply (HTTP ${status}) cannot be read. Try again.`;
+  throw Object.assign(new Error(message), { status });
+}

@@ -1,0 +1,292 @@
+"""The page and /docs, in Chromium, against the real server."""
+
+import base64
+import io
+import json
+import os
+import re
+import subprocess
+
+import numpy as np
+import pytest
+from PIL import ExifTags, Image, ImageOps
+from playwright.sync_api import expect, sync_playwright
+
+from in_process import server_around
+from pictures import HEIC, saved
+
+KEY = "sésame-ouvre-toi"
+PLAIN_HOST = "manycap.test"  # Unlike localhost, it is not a secure context.
+CAPTION = re.compile(r"/caption\?")
+expect.set_options(timeout=30_000)
+
+
+@pytest.fixture(scope="module")
+def browser(program):
+    flags = ["--disable-gpu", "--disable-quic", "--no-proxy-server"]
+    flags.append(f"--host-resolver-rules=MAP {PLAIN_HOST} 127.0.0.1")
+    chromium = program("chromium")
+    with sync_playwright() as playwright:
+        yield playwright.chromium.launch(executable_path=chromium, args=flags)
+
+
+@pytest.fixture(scope="module")
+def tab(browser):
+    return browser.new_page()
+
+
+@pytest.fixture
+def visit(tab):
+    """Opens a URL. Fails on a script error, a policy violation, or a request outside its folder."""
+    faults, folders = [], []
+
+    def check_request(request):
+        if not request.url.startswith((*folders, "data:", "blob:")):
+            faults.append(request.url)
+
+    def check_message(message):
+        if "Content Security Policy" in message.text:
+            faults.append(message.text)
+
+    def visit(url):
+        folders.append(str(url).rpartition("/")[0] + "/")
+        assert "default-src 'none'" in tab.goto(str(url)).headers["content-security-policy"]
+        return tab
+
+    listeners = {"request": check_request, "console": check_message}
+    listeners["pageerror"] = lambda error: faults.append(error.message)
+    for event, listener in listeners.items():
+        tab.on(event, listener)
+    yield visit
+    tab.unroute_all()
+    for event, listener in listeners.items():
+        tab.remove_listener(event, listener)
+    assert not faults
+
+
+@pytest.fixture
+def page(visit, server):
+    return visit(server.base_url.join("/"))
+
+
+def as_file(data, name="photo.png"):
+    return {"name": name, "mimeType": "application/octet-stream", "buffer": data}
+
+
+def choose(page, *file):
+    page.set_input_files("#file", as_file(*file))
+
+
+def shown_reply(page, action):
+    """The server's reply to `action`, once the page shows its captions."""
+    with page.expect_response(CAPTION) as response:
+        action()
+    reply = response.value.json()
+    expect(page.locator("#status")).to_contain_text(re.compile(r"captions? in \d+ ms"))
+    assert page.locator(".text").all_inner_texts() == texts(reply) != []
+    return reply
+
+
+def upload(page, *file):
+    return shown_reply(page, lambda: choose(page, *file))
+
+
+def texts(reply):
+    return [caption["text"] for caption in reply["captions"]]
+
+
+def pixels(page, canvas):
+    url = page.locator(canvas).evaluate("canvas => canvas.toDataURL()")
+    return Image.open(io.BytesIO(base64.b64decode(url.partition(",")[2])))
+
+
+def assert_shows_map(page, entry):
+    expect(page.locator(".attended")).to_have_text(entry["word"])
+    expect(page.locator("#attention")).to_have_css("opacity", "1")
+    shade, weights = np.asarray(pixels(page, "#attention"))[..., 3], np.array(entry["map"])
+    assert 1 - shade / 215 == pytest.approx((weights / weights.max()) ** 2, abs=0.01)
+
+
+@pytest.fixture
+def run_curl(program, tmp_path):
+    def run(page, data, name, **variables):
+        (tmp_path / name).write_bytes(data)
+        program("curl")
+        command = [program("sh"), "-c", page.locator("#curl").text_content()]
+        variables = os.environ | variables | {"no_proxy": "*"}
+        return json.loads(subprocess.check_output(command, cwd=tmp_path, env=variables))
+
+    return run
+
+
+def test_a_photo_gets_captions_which_the_curl_line_repeats(page, server, cat, run_curl):
+    name = '<img src=x> it\'s "$HOME" `pwd`; é.png'
+    page.get_by_role("spinbutton", name="Captions").fill("3")
+    reply = upload(page, cat, name)
+    assert len(reply["captions"]) == 3
+    assert page.locator("#name").inner_text() == name
+    assert page.locator("#terms").inner_text() == server.get("/info").json()["terms"]
+    assert page.locator("#doubt").is_hidden()
+    assert page.locator("#key").is_hidden()
+    assert texts(run_curl(page, cat, name)) == texts(reply)
+
+
+@pytest.mark.parametrize("gesture", ["drop", "paste"])
+def test_a_photo_can_be_dropped_or_pasted(page, gesture):
+    script = """([gesture, bytes]) => {
+        const data = new DataTransfer();
+        data.items.add(new File([new Uint8Array(bytes)], "given.png"));
+        dispatchEvent(gesture === "drop" ? new DragEvent(gesture, {dataTransfer: data})
+            : new ClipboardEvent(gesture, {clipboardData: data}));
+    }"""
+    blank = list(saved(Image.new("RGB", (64, 64), "white")))
+    assert shown_reply(page, lambda: page.evaluate(script, [gesture, blank]))["confidence"] < 0.5
+    assert page.get_by_text("Low confidence").is_visible()
+
+
+def test_a_style_is_shown_with_the_plain_caption_that_it_came_from(page, server, cat):
+    styles = server.get("/info").json()["styles"]
+    assert "humor" in styles
+    expect(page.locator(".pill")).to_have_text(["plain", *styles])
+    upload(page, cat)
+    reply = shown_reply(page, page.locator(".pill", has_text="humor").click)
+    assert reply["style"] == "humor"
+    factual = [f"From: {caption['factual']}" for caption in reply["captions"]]
+    assert page.locator(".factual:visible").all_inner_texts() == factual
+    assert "style=humor" in page.locator("#curl").inner_text()
+
+
+def test_the_keyboard_and_the_pointer_show_where_the_model_looked(page, cat):
+    with page.expect_file_chooser() as chooser:
+        page.get_by_role("link", name="API reference").focus()
+        page.keyboard.press("Tab")
+        page.keyboard.press("Space")
+    reply = shown_reply(page, lambda: chooser.value.set_files(as_file(cat)))
+    words = reply["captions"][0]["attention"]
+    page.locator("#submit").press("Tab")
+    page.keyboard.press("ArrowRight")
+    assert_shows_map(page, words[1])
+    page.keyboard.press("Tab")
+    expect(page.locator(".copy").first).to_be_focused()
+    expect(page.locator("#attention")).to_have_css("opacity", "0")
+    page.locator(".word").nth(3).hover()
+    assert_shows_map(page, words[3])
+    page.mouse.move(0, 0)
+
+
+@pytest.mark.parametrize(
+    ("kind", "orientation"),
+    [("JPEG", 6), ("PNG", 6), ("AVIF", 6), *(("WEBP", turn) for turn in range(1, 9))],
+)
+def test_the_map_lies_over_the_upright_photo(page, kind, orientation):
+    corners = Image.fromarray(np.uint8([[0, 80], [160, 240]])).convert("RGB")
+    exif = Image.Exif()
+    exif[ExifTags.Base.Orientation] = orientation
+    file = saved(corners.resize((96, 48), Image.Resampling.NEAREST), kind, exif=exif)
+    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+    page.route(CAPTION, lambda route: route.abort())
+    choose(page, file)
+    page.wait_for_selector("#frame[style]")
+    box = page.locator("#photo").bounding_box()
+    assert box == page.locator("#attention").bounding_box()
+    assert box["width"] / box["height"] == pytest.approx(upright.width / upright.height, rel=0.01)
+    shown, expected = (
+        np.asarray(image.convert("L").resize((2, 2), Image.Resampling.BOX), float)
+        for image in (pixels(page, "#photo"), upright)
+    )
+    assert shown == pytest.approx(expected, abs=20)
+
+
+def test_a_photo_that_the_browser_cannot_show_gets_captions(page):
+    upload(page, HEIC.read_bytes(), "phone.heic")
+    expect(page.get_by_text("cannot show the file")).to_be_visible()
+
+
+def test_errors_are_shown_in_words_in_place_of_the_captions(page, server, cat):
+    upload(page, cat)
+    choose(page, b"a shopping list")
+    detail = server.post("/caption", content=b"a shopping list").json()["detail"]
+    expect(page.locator("#error")).to_have_text(detail)
+    assert page.locator("#result").is_hidden()
+    page.route(CAPTION, lambda route: route.fulfill(status=502, body="<h1>Bad Gateway</h1>"))
+    page.click("#submit")
+    expect(page.locator("#error")).to_contain_text("HTTP 502")
+    page.route(CAPTION, lambda route: route.abort())
+    page.click("#submit")
+    expect(page.locator("#error")).to_contain_text("did not reach the server")
+
+
+def test_an_earlier_request_is_dropped_and_a_caption_stays_text(page, server, cat):
+    reply, markup = server.reply(cat, attention=True), "<b>bold</b>"
+    (caption,) = reply["captions"]
+    caption.update(text=markup, factual=markup)
+    caption["attention"] = [caption["attention"][0] | {"word": markup}]
+    held = []
+    page.route(CAPTION, lambda route: route.fulfill(json=reply) if held else held.append(route))
+    with page.expect_request(CAPTION):
+        choose(page, cat, "earlier.png")
+    with page.expect_event("requestfailed", lambda request: request == held[0].request):
+        upload(page, cat, "later.png")
+    assert page.locator(".factual").inner_text() == f"From: {markup}"
+    assert page.locator("#error").inner_text() == ""
+
+
+def test_the_key_is_asked_for_and_never_shown(visit, model, cat, run_curl):
+    with server_around(model, api_key=KEY, max_body_bytes=1_000_000) as locked:
+        page = visit(locked.base_url.join("/"))
+        choose(page, cat, "-")
+        expect(page.locator("#error")).to_contain_text("key is missing or wrong")
+        expect(page.get_by_label("API key")).to_be_focused()
+        page.keyboard.insert_text(KEY)
+        reply = shown_reply(page, lambda: page.keyboard.press("Enter"))
+        assert KEY not in page.content()
+        assert texts(run_curl(page, cat, "-", MANYCAP_API_KEY=KEY)) == texts(reply)
+        choose(page, bytes(1_000_001))
+        expect(page.locator("#error")).to_contain_text("file is over the limit of 1,000,000 bytes")
+
+
+@pytest.mark.parametrize("host", ["127.0.0.1", PLAIN_HOST])
+def test_a_caption_and_the_curl_line_can_be_copied(visit, server, cat, host):
+    page = visit(server.base_url.copy_with(host=host, path="/"))
+    assert page.evaluate("isSecureContext") == (host != PLAIN_HOST)
+    caption = texts(upload(page, cat))[0]
+    copies = {"li .copy": caption, "#copy-curl": page.locator("#curl").inner_text()}
+    page.evaluate("document.body.append(document.createElement('textarea'))")
+    for button, text in copies.items():
+        page.locator(button).first.click()
+        expect(page.locator(button).first).to_have_text("Copied")
+        page.locator("textarea").clear()
+        page.keyboard.press("ControlOrMeta+V")
+        expect(page.locator("textarea")).to_have_value(text)
+
+
+def test_on_a_dark_phone_a_tapped_words_map_is_in_view(browser, server, cat):
+    size = {"width": 320, "height": 640}
+    with browser.new_context(viewport=size, has_touch=True, color_scheme="dark") as phone:
+        page = phone.new_page()
+        page.goto(str(server.base_url))
+        page.fill("#count", "10")
+        reply = upload(page, cat, "long" * 50 + ".png")
+        page.locator(".word").last.tap()
+        assert_shows_map(page, reply["captions"][-1]["attention"][-1])
+        expect(page.locator("#photo")).to_be_in_viewport(ratio=0.99)
+        assert page.evaluate("document.documentElement.scrollWidth") == size["width"]
+        assert Image.open(io.BytesIO(page.screenshot())).convert("L").getpixel((2, 2)) < 40
+
+
+def test_the_page_and_the_docs_work_under_a_path_prefix(tab, visit, server, cat):
+    def proxy(route):
+        url = route.request.url.replace("/prefix/", "/")
+        body = cat if route.request.method == "POST" else None
+        reply = server.request(route.request.method, url, content=body)
+        route.fulfill(status=reply.status_code, headers=dict(reply.headers), body=reply.content)
+
+    tab.route("**/prefix/**", proxy)
+    page = visit(server.base_url.join("/prefix/"))
+    upload(page, cat)
+    assert "/prefix/caption?" in page.locator("#curl").inner_text()
+    page.get_by_role("link", name="API reference").click()
+    page.locator(".opblock-summary-control", has_text="/readyz").click()
+    page.get_by_role("button", name="Try it out").click()
+    page.get_by_role("button", name="Execute").click()
+    expect(page.locator(".live-responses-table")).to_contain_text('"ready"')
