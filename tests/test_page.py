@@ -174,27 +174,27 @@ def test_the_keyboard_and_the_pointer_show_where_the_model_looked(page, cat):
     page.mouse.move(0, 0)
 
 
-@pytest.mark.parametrize(
-    ("kind", "orientation"),
-    [("JPEG", 6), ("PNG", 6), ("AVIF", 6), *(("WEBP", turn) for turn in range(1, 9))],
-)
-def test_the_map_lies_over_the_upright_photo(page, kind, orientation):
+def test_the_map_lies_over_the_upright_photo(page):
     corners = Image.fromarray(np.uint8([[0, 80], [160, 240]])).convert("RGB")
-    exif = Image.Exif()
-    exif[ExifTags.Base.Orientation] = orientation
-    file = saved(corners.resize((96, 48), Image.Resampling.NEAREST), kind, exif=exif)
-    upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
-    page.route(CAPTION, lambda route: route.abort())
-    choose(page, file)
-    page.wait_for_selector("#frame[style]")
-    box = page.locator("#photo").bounding_box()
-    assert box == page.locator("#attention").bounding_box()
-    assert box["width"] / box["height"] == pytest.approx(upright.width / upright.height, rel=0.01)
-    shown, expected = (
-        np.asarray(image.convert("L").resize((2, 2), Image.Resampling.BOX), float)
-        for image in (pixels(page, "#photo"), upright)
-    )
-    assert shown == pytest.approx(expected, abs=20)
+    turns = [("JPEG", 6), ("PNG", 6), ("AVIF", 6), *(("WEBP", turn) for turn in range(1, 9))]
+    page.route(CAPTION, lambda route: route.abort())  # The preview needs no reply.
+    for kind, orientation in turns:
+        exif = Image.Exif()
+        exif[ExifTags.Base.Orientation] = orientation
+        file = saved(corners.resize((96, 48), Image.Resampling.NEAREST), kind, exif=exif)
+        upright = ImageOps.exif_transpose(Image.open(io.BytesIO(file)))
+        page.evaluate("document.getElementById('frame').removeAttribute('style')")
+        choose(page, file)
+        expect(page.locator("#frame")).to_have_attribute("style", re.compile("aspect"))
+        box = page.locator("#photo").bounding_box()
+        assert box == page.locator("#attention").bounding_box()
+        shape = pytest.approx(upright.width / upright.height, rel=0.01)
+        assert box["width"] / box["height"] == shape, (kind, orientation)
+        shown, expected = (
+            np.asarray(image.convert("L").resize((2, 2), Image.Resampling.BOX), float)
+            for image in (pixels(page, "#photo"), upright)
+        )
+        assert shown == pytest.approx(expected, abs=20), (kind, orientation)
 
 
 def test_a_photo_that_the_browser_cannot_show_gets_captions(page):

@@ -22,7 +22,7 @@ export async function showPhoto(file) {
 }
 
 function resize(width, height) {
-  const scale = LONGEST_SIDE / Math.max(width, height);
+  const scale = Math.min(1, LONGEST_SIDE / Math.max(width, height));
   photo.width = Math.ceil(width * scale);
   photo.height = Math.ceil(height * scale);
   photo.parentElement.style.setProperty("--aspect", width / height);
