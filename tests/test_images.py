@@ -1,7 +1,8 @@
+import io
 import struct
 import threading
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import contextmanager
+from contextlib import contextmanager, nullcontext
 
 import numpy as np
 import pytest
@@ -167,3 +168,11 @@ def test_decoders_take_turns_when_memory_is_short_and_damage_frees_it(photo):
 def test_the_callers_program_keeps_pillows_guard_against_huge_images(cat):
     preprocess(cat, 10**6)
     assert 10**7 < Image.MAX_IMAGE_PIXELS < 10**9
+
+
+@pytest.mark.parametrize(("progressive", "bytes_a_pixel"), [(False, 0.125), (True, 6.125)])
+def test_only_a_jpeg_of_several_scans_reserves_room_for_all_of_it(progressive, bytes_a_pixel):
+    file, reserved = io.BytesIO(), []
+    Image.new("RGB", (2000, 2000), "red").save(file, "JPEG", progressive=progressive)
+    preprocess(file.getvalue(), 10**8, lambda size: nullcontext(reserved.append(size)))
+    assert reserved == [bytes_a_pixel * 2000**2]

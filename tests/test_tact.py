@@ -2,6 +2,7 @@ import pytest
 
 from manycap.engine.tact import is_tactful
 from manycap.engine.vocabulary import split_words
+from manycap.engine.word_kinds import pronouns_agree
 
 
 @pytest.mark.parametrize(
@@ -53,3 +54,19 @@ def test_a_child_whom_only_the_plain_caption_names_still_counts():
     styled = split_words("Someone runs to meet a lover.")
     assert is_tactful(styled, split_words("A man runs."))
     assert not is_tactful(styled, split_words("A child runs."))
+
+
+@pytest.mark.parametrize(
+    ("subject", "pronouns"),
+    [
+        ("A girl", {"her"}),
+        ("Two men", {"his", "their"}),
+        ("A skier", {"his", "her"}),
+        ("A dog", {"his", "her"}),
+        ("A bus", set()),
+    ],
+)
+def test_an_added_pronoun_must_suit_the_subject(subject, pronouns):
+    about = split_words(subject)
+    fitting = {one for one in ("his", "her", "their") if pronouns_agree([*about, one], about)}
+    assert fitting == pronouns

@@ -1,7 +1,7 @@
 import pytest
 
 from manycap.engine.neutral import gender_neutral
-from manycap.engine.rules import Rules
+from manycap.engine.rules import Rules, with_right_articles
 from manycap.engine.vocabulary import BOUNDARY, Vocabulary, split_words
 
 
@@ -106,3 +106,15 @@ def test_pieces_cannot_spell_a_word_that_training_never_saw():
 )
 def test_gender_neutral_wording_stays_grammatical(caption, neutral):
     assert " ".join(word for word, _ in gender_neutral(caption.split())) == neutral
+
+
+@pytest.mark.parametrize(
+    ("given", "right"),
+    [
+        ("a apple and a umbrella by an tree", "an apple and an umbrella by a tree"),
+        ("an uniform on an horse for a hour", "a uniform on a horse for an hour"),
+        ("a unicycle , a one way sign , an LED and the letters A and B", None),
+    ],
+)
+def test_articles_agree_with_the_next_word(given, right):
+    assert " ".join(with_right_articles(given.split())) == (right or given)

@@ -31,10 +31,11 @@ spec:
       http:
         # Each path is named, so that /metrics and the probes stay inside the cluster.
         paths:
-          {{- range list "/" "/caption" "/info" "/docs" "/openapi.json" }}
+          {{- /* Some releases of ingress-nginx refuse a dot in an Exact path. */}}
+          {{- $inexact := dict "/openapi.json" "ImplementationSpecific" "/static" "Prefix" }}
+          {{- range list "/" "/caption" "/info" "/docs" "/openapi.json" "/static" }}
           - path: {{ . }}
-            {{- /* Some releases of ingress-nginx refuse a dot in an Exact path. */}}
-            pathType: {{ ternary "ImplementationSpecific" "Exact" (contains "." .) }}
+            pathType: {{ get $inexact . | default "Exact" }}
             backend:
               service:
                 name: {{ include "manycap.name" $ }}

@@ -60,8 +60,7 @@ class Captioner:
         except ValidationError as error:
             faults = (f"{fault['loc'][0]}: {fault['msg']}." for fault in error.errors())
             raise BadQuery(" ".join(faults)) from None
-        as_given = {"seed": query.seed, "style": query.style and query.style.lower()}
-        return self.model.resolved(query).model_copy(update=as_given)
+        return self.model.resolved(query).model_copy(update={"seed": query.seed})
 
     def _replies(
         self, photos: Iterable[Source], query: Query

@@ -99,7 +99,7 @@ def pull(models: Models = None) -> None:
 
 @app.command()
 def train(
-    head: Literal["hcva", "epspa", "drgcap", "all"],
+    head: Annotated[str, typer.Argument(help="hcva, epspa, drgcap, or all that the data allows.")],
     data: Data,
     out: Annotated[
         Path, typer.Option(file_okay=False, help="The run's folder. Name it again to resume.")
@@ -130,6 +130,8 @@ def train(
         from manycap.engine.bundle import Bundle
         from manycap.training import train as training
 
+    if head not in (choices := [*training.NETWORKS, "all"]):
+        raise typer.BadParameter(f"HEAD must be one of: {', '.join(choices)}.")
     settings = _settings(None if init in (None, "scratch") else Path(str(init)))
     bundle = None if init == "scratch" else Bundle(settings.models)
     heads: list[str] = list(training.NETWORKS) if head == "all" else [head]

@@ -89,6 +89,10 @@ def test_the_ingress_exposes_every_route_but_metrics_and_probes(everything, serv
     assert paths.keys() >= server.get("/openapi.json").json()["paths"].keys() - private
     prefixes = tuple(path for path, kind in paths.items() if kind != "Exact")
     assert not [route for route in private if route in paths or route.startswith(prefixes)]
+    for page in ("/", "/docs"):
+        files = re.findall(r'(?:src|href)="(?:\./)?([^"]+\.\w+)"', server.get(page).text)
+        assert files
+        assert all(f"/{file}".startswith(prefixes) for file in files)
 
 
 def test_the_ingress_admits_what_the_server_does(everything):

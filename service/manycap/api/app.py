@@ -74,7 +74,7 @@ def create_app(scheduler: Scheduler, admission: Admission, settings: Settings) -
                 raise BadQuery(f"{name} is given more than once. Give it once.")
         query = model.resolved(query)
         record: Record = request.state.record
-        record.head, record.style = query.head, query.style and query.style.lower()
+        record.head, record.style = query.head, query.style
         job = scheduler.submit(await uploads.read_image(request), query, settings.request_timeout)
         record.stages = job.stages
         reply = await _while_wanted(job, request)

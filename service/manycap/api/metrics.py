@@ -70,12 +70,14 @@ class Metrics:
         # `rate` misses the first event of a series that did not start at zero.
         for stage in STAGES:
             self._stages.labels(stage)
-        for head in model.heads:
+        kinds = [(head, _NONE) for head in model.heads if head != "drgcap"]
+        kinds += [("drgcap", style) for style in model.manifest.styles]
+        for head, style in kinds:
             self._durations.labels(head)
-            self._captions.labels(head, _NONE)
-        for head in (_NONE, *model.heads):
+            self._captions.labels(head, style)
+        for kind in ((_NONE, _NONE), *kinds):
             for status in _STATUSES:
-                self._requests.labels(head, _NONE, status)
+                self._requests.labels(*kind, status)
 
     def count(self, record: Record) -> None:
         head, style = record.head or _NONE, record.style or _NONE

@@ -64,7 +64,7 @@ _Line = RootModel[dict[str, JsonValue]]
 
 
 def json_rows(file: Path) -> list[Row]:
-    text = read_text(file, errors="replace")
+    text = read_text(file)
     if _parse(_Either, text, f"{file}").annotations is None:
         return _karpathy_rows(file, _parse(_Karpathy, text, f"{file}"))
     return _coco_rows(file, _parse(_Coco, text, f"{file}"))
@@ -87,7 +87,7 @@ def read_text_only(file: Path) -> list[list[str]]:
     """JSON lines, each with two or more `captions` of one photo."""
     return [
         _parse(_TextLine, line, f"{file}, line {number}").captions
-        for number, line in numbered_lines(read_text(file, errors="replace"))
+        for number, line in numbered_lines(read_text(file))
     ]
 
 

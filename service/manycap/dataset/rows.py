@@ -53,10 +53,10 @@ def photo_folders(parent: Path) -> list[Path]:
     return [parent / name for name in names]
 
 
-def read_text(file: Path, errors: str = "strict") -> str:
+def read_text(file: Path) -> str:
     data = file.read_bytes()
     try:
-        return data.decode(json.detect_encoding(data), errors)
+        return data.decode(json.detect_encoding(data))
     except UnicodeDecodeError as error:
         line = len(error.object[: error.start + 1].splitlines())
         raise DataError(

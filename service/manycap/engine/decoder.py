@@ -1,5 +1,6 @@
 """Runs a head's two graphs under the search, for one request or for several together."""
 
+import math
 from collections import defaultdict
 from collections.abc import Generator, Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
@@ -27,6 +28,7 @@ class Task(NamedTuple):
     groups: int
     beam: int
     noise: Mapping[str, Floats] = {}  # [position, group, latent]
+    margin: float = math.inf  # as `search` takes it, and the same for all of a head's tasks
 
 
 # A head yields each task and is sent its drafts, so that requests can share their steps.
@@ -76,7 +78,7 @@ class Decoder:
 
         beams = [task.beam for task in tasks for _ in range(task.groups)]
         drafts: list[list[Draft]] = [[] for _ in tasks]
-        for draft in search(step, self._rules, beams, self._sizes["max_tokens"]):
+        for draft in search(step, self._rules, beams, self._sizes["max_tokens"], tasks[0].margin):
             task = task_of[draft.group]
             drafts[task].append(draft._replace(group=draft.group - int(task_of.searchsorted(task))))
         return drafts

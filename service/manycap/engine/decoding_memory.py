@@ -5,6 +5,7 @@ import platform
 import threading
 from collections.abc import Iterator
 from contextlib import contextmanager
+from typing import Any
 
 from PIL import Image, TiffImagePlugin
 from PIL.ExifTags import Base as Tag
@@ -24,6 +25,8 @@ def bytes_to_decode(image: Image.Image, stored_pixels: int) -> int:
     """An upper estimate from the header. `image` may be set to decode at a reduced size."""
     pixels = image.width * image.height
     match image.format:
+        case "JPEG" if _has_one_scan(image):
+            return _TWO_COPIES * pixels
         case "JPEG" | "MPO":  # A file of several scans keeps every coefficient, at any scale.
             return 2 * len(image.getbands()) * stored_pixels + _TWO_COPIES * pixels
         case "HEIF" if _is_plain_heic(image):
@@ -33,6 +36,15 @@ def bytes_to_decode(image: Image.Image, stored_pixels: int) -> int:
     if isinstance(image, TiffImagePlugin.TiffImageFile):
         return _TWO_COPIES * pixels + _tiff_block_bytes(image)
     return _TWO_COPIES * pixels
+
+
+def _has_one_scan(image: Any) -> bool:
+    """Whether the first scan holds every channel whole. Pillow has just read that scan's header."""
+    header, end = 8 + 2 * image.layers, image.fp.tell()
+    image.fp.seek(max(0, end - header))
+    start = image.fp.read(header)[:5]
+    expected = b"\xff\xda" + (header - 2).to_bytes(2) + bytes([image.layers])
+    return start == expected and not image.info.get("progressive")
 
 
 def _is_plain_heic(image: Image.Image) -> bool:

@@ -5,9 +5,10 @@ import re
 from collections.abc import Iterable, Sequence
 from functools import cache
 from importlib import resources
+from itertools import pairwise
 from typing import Self
 
-from manycap.engine.vocabulary import BOUNDARY, Vocabulary, spelling
+from manycap.engine.vocabulary import BOUNDARY, Vocabulary, Words, spelling
 
 Spelled = tuple[bytes, ...]  # Words as `spelling` gives them. The last may be unfinished.
 
@@ -23,10 +24,25 @@ _LINKING_WORDS = """
 LINKING = frozenset(_LINKING_WORDS.split())
 _JOINING = ("and", "or", "&")
 _LETTERS, _PLURAL = re.compile(r"[^\W\d_]+"), re.compile(r"(?<=ch|sh|ss|is)es$|s$")
+# Neither matches a capital, a digit or a joining word: "an LED", "an 8", "A and B".
+_VOWEL_SOUND = re.compile(
+    r"(?!eu|ewe|one\b|once|and$|or$|[io]n$|is$)([aeio]|u[^aeiou]{2}|una[^n]|hour)"
+)
+_OTHER_SOUND = re.compile(r"[^\W\dA-Zaeiouhx]|h(?!our|on|eir|erb)|uni[cfqtv]|u[st][eiu]|eu")
 
 
 def content_words(words: Iterable[str]) -> frozenset[str]:
     return frozenset(map(str.lower, words)) - LINKING
+
+
+def with_right_articles(words: Sequence[str]) -> Words:
+    def article(after: str) -> str | None:
+        return "an" if _VOWEL_SOUND.match(after) else "a" if _OTHER_SOUND.match(after) else None
+
+    return tuple(
+        ((word.lower() in ("a", "an") and article(after)) or word)
+        for word, after in pairwise([*words, ""])
+    )
 
 
 def is_blocked(word: str) -> bool:
@@ -70,8 +86,8 @@ class Rules:
 
     def _allow(self, words: Iterable[str]) -> None:
         for word in words:
-            if not is_blocked(word) and (spelled := spelling(word)) not in self._shown:
-                self._shown[spelled] = word
+            if not is_blocked(word):
+                self._shown[spelled := spelling(word)] = word
                 self._beginnings.update(spelled[:end] for end in range(1, len(spelled) + 1))
 
     def extended(self, words: Spelled, token: int) -> Spelled | None:

@@ -52,6 +52,7 @@ class Runtime:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
+        options.enable_cpu_mem_arena = False  # It would keep the largest request's memory for good.
         options.log_severity_level = 3
         providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if self.device == "cuda" else [_CPU]
         # With fallback, an error on the GPU would move the session to the CPU unannounced.

@@ -1,5 +1,6 @@
 """Beam search over many drafts at once. With a beam of 1 it is greedy search."""
 
+import math
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -36,12 +37,16 @@ class Draft(NamedTuple):
     parent: int = 0
 
 
-def search(step: Step, rules: Rules, beams: Sequence[int], max_tokens: int) -> list[Draft]:
+def search(
+    step: Step, rules: Rules, beams: Sequence[int], max_tokens: int, margin: float = math.inf
+) -> list[Draft]:
     """Runs a beam of the given width for each group, and returns the drafts that reached their end.
 
     A finished draft keeps its place in its beam, so the batch shrinks as captions end.
+    A draft that falls `margin` nats behind its group's best is dropped.
     """
     live, finished, places = [Draft(group) for group in range(len(beams))], [], list(beams)
+    best_finished = [-math.inf] * len(beams)
     for _ in range(max_tokens):
         choices = step(
             *np.array([(draft.token, draft.parent, draft.group) for draft in live]).T.copy()
@@ -53,10 +58,15 @@ def search(step: Step, rules: Rules, beams: Sequence[int], max_tokens: int) -> l
             )
         live = []
         for group, drafts in candidates.items():
-            for draft in sorted(drafts, key=lambda draft: -draft.log_prob)[: places[group]]:
+            if len(drafts) > 1:
+                drafts.sort(key=lambda draft: -draft.log_prob)
+            for draft in drafts[: places[group]]:
+                if draft.log_prob < max(drafts[0].log_prob, best_finished[group]) - margin:
+                    break
                 if draft.token == BOUNDARY:
                     finished.append(draft)
                     places[group] -= 1
+                    best_finished[group] = max(best_finished[group], draft.log_prob)
                 else:
                     live.append(draft)
         if not live:

@@ -15,6 +15,7 @@ Words = tuple[str, ...]
 BOUNDARY = 0  # The token that starts and ends every caption.
 PADDING = -1  # Fills out a row of tokens.
 _MIN_WORD_COUNT = 2  # Most words that were seen once are typing errors.
+_SURE_OF_CASE = 20
 _FRAGMENT_SHARE = 0.15
 
 
@@ -85,7 +86,8 @@ class Vocabulary:
         return {word.lower(): math.log(total / count) for word, count in self.counts.items()}
 
     def new_words(self, captions: Sequence[Words]) -> dict[str, int]:
-        known = {word.lower() for word in self.counts}
+        """Also those that we have seen too seldom to be sure of their letter case."""
+        known = {word.lower() for word, count in self.counts.items() if count >= _SURE_OF_CASE}
         counts = _count_words(captions)
         return {word: count for word, count in counts.items() if word.lower() not in known}
 

@@ -49,7 +49,8 @@ def train(
     # Each caption length has its own compiled CPU kernels, more than oneDNN keeps by default.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
     photos = [] if heads == ["drgcap"] else read_photos(data)
-    styled, texts = read_styled(data), read_text_only(text) if text else []
+    styled = read_styled(data) if "drgcap" in heads else []
+    texts = read_text_only(text) if text else []
     if not (heads := [head for head in heads if (styled if head == "drgcap" else photos)]):
         raise DataError(
             f"{data} has nothing for that head. drgcap needs captions with a style, "
@@ -66,6 +67,7 @@ def train(
             vocabulary, digest = Vocabulary.load(base.file(VOCABULARY)), ""
         if styled:
             plain = [caption for captions in texts for caption in captions]
+            plain += [one for photo in photos if photo.split == "train" for one in photo.captions]
             styles = load_styled(styled, plain, vocabulary, sizes.max_tokens)
             digest += styles.digest()
         run = Run(

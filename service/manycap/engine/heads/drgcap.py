@@ -18,38 +18,37 @@ from manycap.engine.search import Draft
 from manycap.engine.tact import is_tactful, may_go_with
 from manycap.engine.vocabulary import BOUNDARY, PADDING, Words, plain_words, split_words
 from manycap.engine.weights import Floats
+from manycap.engine.word_kinds import PRONOUNS, pronouns_agree, subjects
 from manycap.errors import BadQuery
 
-_CANDIDATES = 6  # style phrases tried for a lone caption; more captions share them out
-_LATER_ROUNDS = (8, 24)  # phrases for each caption that has no good version yet
-_NOISE = 0.03  # on the nearness, so that the seed chooses among near neighbours
+# Phrases to try in each round, shared out among the captions that have no good version yet.
+_ROUNDS = (5, 10, 24)
+# The seed passes over some phrases, and the commonest most, so that none wins every time.
+_PASSED_OVER, _COMMON_PASSED_OVER, _COMMON = 0.4, 0.72, 0.05
 _SPARE_FACTUAL = 8
+_MARGIN = 3.0  # in nats. Most tokens are plain copies, and need no second beam.
 _MIN_KEPT = 0.6  # of the factual caption's content words
-_KEPT_WEIGHT, _SIMILARITY_WEIGHT, _PHRASE_WEIGHT, _INVENTION_WEIGHT = 10.0, 4.0, 4.0, 1.0
-
-
-class _Factual(NamedTuple):
-    caption: Caption
-    words: Words
-    phrases: Iterator[tuple[tuple[int, ...], float]]  # with their nearness, nearest first
+# Of each term in a version's score, in nats.
+_KEPT, _NEARNESS, _STRENGTH, _PHRASE_USED, _INVENTED = 10.0, 4.0, 3.0, 4.0, -1.0
 
 
 class _Attempt(NamedTuple):
-    factual: _Factual
+    factual: Caption
+    words: Words
     phrase: tuple[int, ...]
-    similarity: float
+    is_ending: bool
+    bonus: float
 
 
 class _Version(NamedTuple):
     score: float
     sentence: Sentence
-    added: frozenset[str]
     factual: str
 
 
 class Drgcap(Head):
     name = "drgcap"
-    default_beam = 1
+    default_beam = 2
     reads_photos = False
 
     def __init__(self, parts: Parts) -> None:
@@ -65,110 +64,125 @@ class Drgcap(Head):
 
     def caption(self, features: Floats, query: Query) -> Decoding[list[Caption]]:
         head, plain = self._factual_query(query)
-        captions = yield from self.restyle((yield from head.caption(features, plain)), query)
+        factual = yield from head.caption(features, plain)
+        captions = yield from self.restyle(factual, query)
         if len(captions) < query.n and "hcva" in self._heads:
             # Some captions cannot be restyled with tact. Others of the same photo may.
             more = plain.model_copy(update={"n": query.n + _SPARE_FACTUAL, "temperature": None})
-            factual = yield from self._heads["hcva"].caption(features, more)
-            captions = yield from self.restyle(factual, query)
-        return captions
+            others = yield from self._heads["hcva"].caption(features, more)
+            tried = {one.text for one in factual}
+            others = [one for one in others if one.text not in tried]
+            captions += yield from self.restyle(others, query, taken=captions)
+        return sorted(captions, key=lambda caption: -caption.score)
 
     def _factual_query(self, query: Query) -> tuple[Head, Query]:
         usual = "hcva" if query.n > 1 or query.temperature is not None else "epspa"
         head = self._heads.get(usual) or next(iter(self._heads.values()))
         return head, query.model_copy(update={"style": None, "beam": None})
 
-    def restyle(self, captions: Sequence[Caption], query: Query) -> Decoding[list[Caption]]:
-        """Up to `n` of them in the query's style, best first, each with its own style words."""
+    def restyle(
+        self, captions: Sequence[Caption], query: Query, taken: Sequence[Caption] = ()
+    ) -> Decoding[list[Caption]]:
+        """As many of them as `taken` lacks of `n`, best first, in the query's style."""
         assert query.style is not None
         memory, random = self.memory.styles[query.style], np.random.default_rng(query.seed)
-        waiting = [
-            _Factual(caption, words, self._retrieve(memory, words, random))
-            for caption in captions
-            if (words := split_words(caption.text))
-        ]
         chosen: dict[str, _Version] = {}
-        for count in (max(2, math.ceil(_CANDIDATES / max(1, len(waiting)))), *_LATER_ROUNDS):
-            attempts = [
-                _Attempt(factual, *retrieved)
-                for factual in waiting
-                for retrieved in islice(factual.phrases, count)
-            ]
-            if len(chosen) >= query.n or not attempts:
+        wanted, seen = query.n - len(taken), {plain_words(one.text) for one in taken}
+        offered: set[tuple[int, ...]] = set()
+        waiting = {one.text: self._retrieve(memory, one, random, offered) for one in captions}
+        for total in _ROUNDS:
+            each = math.ceil(total / max(1, len(waiting)))
+            attempts = [one for phrases in waiting.values() for one in islice(phrases, each)]
+            if len(chosen) >= wanted or not attempts:
                 break
-            versions = self._versions((yield self._task(attempts, query)), attempts, query)
-            for version in sorted(versions, key=lambda one: -one.score):
-                if version.factual not in chosen and not any(
-                    version.sentence.identity == other.sentence.identity
-                    or (version.added == other.added and count not in _LATER_ROUNDS)
-                    for other in chosen.values()
-                ):
+            drafts = yield self._task(attempts, query)
+            versions = [self._version(draft, attempts[draft.group], query) for draft in drafts]
+            for version in sorted(filter(None, versions), key=lambda one: -one.score):
+                words = plain_words(version.sentence.text)
+                if version.factual in waiting and words not in seen:
                     chosen[version.factual] = version
-            waiting = [factual for factual in waiting if factual.caption.text not in chosen]
+                    seen.add(words)
+                    del waiting[version.factual]
         return [
             one.sentence.caption(one.score, query.attention, one.factual)
-            for one in sorted(chosen.values(), key=lambda one: -one.score)[: query.n]
+            for one in sorted(chosen.values(), key=lambda one: -one.score)[:wanted]
         ]
 
     def _retrieve(
-        self, memory: StyleMemory, words: Words, random: np.random.Generator
-    ) -> Iterator[tuple[tuple[int, ...], float]]:
-        nearness = memory.nearness(words, self.vocabulary)
-        seen = set()
-        for entry in np.argsort(-nearness - _NOISE * random.gumbel(size=len(nearness))):
-            if (phrase := memory.phrase(entry)) not in seen:
-                seen.add(phrase)
-                if may_go_with(self.vocabulary.decode(phrase), words):
-                    yield phrase, float(nearness[entry])
-
-    def _versions(
-        self, drafts: Sequence[Draft], attempts: Sequence[_Attempt], query: Query
-    ) -> list[_Version]:
-        versions = []
-        for draft in drafts:
-            factual, phrase, similarity = attempts[draft.group]
-            words = self.rules.shown(draft.words)
-            said, given = content_words(words), content_words(factual.words)
-            kept = len(said & given) / max(1, len(given))
-            if said <= given or kept < _MIN_KEPT or not is_tactful(words, factual.words):
+        self,
+        memory: StyleMemory,
+        factual: Caption,
+        random: np.random.Generator,
+        offered: set[tuple[int, ...]],
+    ) -> Iterator[_Attempt]:
+        """Different phrases, nearest first. Last come those passed over, or `offered` to others."""
+        words = split_words(factual.text)
+        nearness, seen, later = memory.nearness(words, self.vocabulary), set(), []
+        for entry in np.argsort(-nearness, kind="stable"):
+            if (phrase := memory.phrase(entry)) in seen:
                 continue
-            retrieved = content_words(self.vocabulary.decode(phrase)) - given
-            score = (
-                draft.log_prob
-                + _KEPT_WEIGHT * kept
-                + _SIMILARITY_WEIGHT * similarity
-                + _PHRASE_WEIGHT * len(said & retrieved) / max(1, len(retrieved))
-                - _INVENTION_WEIGHT * len(said - given - retrieved)
-            )
-            if query.attention:
-                draft = draft._replace(attention=self._looks(draft, factual))
-            versions += [
-                _Version(score, sentence, said - given, factual.caption.text)
-                for sentence in sentences_of([draft], self.rules, query)
-            ]
-        return versions
+            seen.add(phrase)
+            said = self.vocabulary.decode(phrase)
+            if may_go_with(said, words) and (subjects(words) or PRONOUNS.isdisjoint(said)):
+                bonus = _NEARNESS * nearness[entry] + _STRENGTH * memory.strengths[entry]
+                attempt = _Attempt(factual, words, phrase, memory.endings[entry], float(bonus))
+                chance = _COMMON_PASSED_OVER if memory.shares[entry] > _COMMON else _PASSED_OVER
+                if phrase in offered or random.random() < chance:
+                    later.append(attempt)
+                else:
+                    offered.add(phrase)
+                    yield attempt
+        yield from later
 
     def _task(self, attempts: Sequence[_Attempt], query: Query) -> Task:
+        limit = self.sizes["max_tokens"] - 1
         rows = [
-            [
-                *self.vocabulary.encode(factual.words)[: self.sizes["max_tokens"] - 1],
-                BOUNDARY,
-                *phrase,
-            ]
-            for factual, phrase, _ in attempts
+            [*self.vocabulary.encode(one.words)[:limit], BOUNDARY, *one.phrase] for one in attempts
         ]
         longest = max(map(len, rows))
         sources = {
             "source": np.array([[*row, *[PADDING] * (longest - len(row))] for row in rows]),
             "style": np.full(len(rows), 1 + self.sizes["styles"].index(query.style)),
         }
-        return Task(self.decoder, sources, len(rows), query.beam or self.default_beam)
+        return Task(
+            self.decoder, sources, len(rows), query.beam or self.default_beam, margin=_MARGIN
+        )
 
-    def _looks(self, draft: Draft, factual: _Factual) -> tuple[Floats, ...]:
-        """A copied word keeps its map. A new word gets the mean of the factual caption's."""
-        maps: dict[str, Floats] = {
-            one.word: np.ravel(one.map).astype("f") for one in factual.caption.attention or ()
-        }
-        by_word = {plain_words(word): weights for word, weights in reversed(maps.items())}
-        mean: Floats = np.mean(list(maps.values()), axis=0)
-        return tuple(by_word.get(plain_words(word), mean) for word in self.rules.shown(draft.words))
+    def _version(self, draft: Draft, attempt: _Attempt, query: Query) -> _Version | None:
+        words = self.rules.shown(draft.words)
+        said, given = content_words(words), content_words(attempt.words)
+        retrieved = content_words(self.vocabulary.decode(attempt.phrase)) - given - PRONOUNS
+        kept = len(said & given) / max(1, len(given))
+        if (
+            kept < _MIN_KEPT
+            or not said & retrieved
+            or not (attempt.is_ending or _ends_alike(words, attempt.words))
+            or not pronouns_agree(words, attempt.words)
+            or not is_tactful(words, attempt.words)
+        ):
+            return None
+        score = (
+            draft.log_prob
+            + attempt.bonus
+            + _KEPT * kept
+            + _PHRASE_USED * len(said & retrieved) / len(retrieved)
+            + _INVENTED * len(said - given - retrieved - PRONOUNS)
+        )
+        if query.attention:
+            draft = draft._replace(attention=_maps(words, attempt.factual))
+        sentences = sentences_of([draft], self.rules, query)
+        return _Version(score, sentences[0], attempt.factual.text) if sentences else None
+
+
+def _ends_alike(words: Sequence[str], factual: Sequence[str]) -> bool:
+    """A generator that finds no place for an adjective leaves it dangling at the end."""
+    ours, theirs = ([word.lower() for word in one] for one in (words, factual))
+    return ours[-1] == theirs[-1] and ours.count(ours[-1]) == theirs.count(ours[-1])
+
+
+def _maps(words: Sequence[str], factual: Caption) -> tuple[Floats, ...]:
+    """A kept word keeps its map. A new word gets the mean of the factual caption's."""
+    maps = [(one.word, np.array(one.map, np.float32).ravel()) for one in factual.attention or ()]
+    by_word = {plain_words(word): weights for word, weights in reversed(maps)}
+    mean: Floats = np.mean([weights for _, weights in maps], axis=0)
+    return tuple(by_word.get(plain_words(word), mean) for word in words)

@@ -15,6 +15,7 @@ from manycap.errors import BadQuery
 
 TEMPERATURE = 0.8
 _TRIES_PER_CAPTION = 5
+_MOST_AT_ONCE = 140  # Draws cost memory, and more than this are no faster.
 _WARMING = 1.25  # of the noise, for each further round
 _LIKELIHOOD_WEIGHT = 1.5
 
@@ -34,7 +35,7 @@ class Hcva(Head):
         count, most = math.ceil(1.25 * query.n) + 8, _TRIES_PER_CAPTION * query.n
         count, tries = (count, max(count, most)) if temperature else (1, 1)
         drawn, sentences = 0, list[Sentence]()
-        while (count := min(count, tries - drawn)) > 0:
+        while (count := min(count, tries - drawn, _MOST_AT_ONCE)) > 0:
             drafts = yield from self.draw(features, *self.noise(random, count, temperature), beam)
             sentences += sentences_of(drafts, self.rules, query)
             drawn += count

@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from manycap.engine.neutral import gender_neutral
 from manycap.engine.query import Caption, Query, WordAttention
-from manycap.engine.rules import Rules, repeats
+from manycap.engine.rules import Rules, repeats, with_right_articles
 from manycap.engine.search import Draft
 from manycap.engine.weights import Floats
 
@@ -51,5 +51,8 @@ def _sentence(draft: Draft, rules: Rules, query: Query) -> Sentence | None:
             return None
     attention = [weights for word, weights in zip(words, attention, strict=True) if word != ","]
     return Sentence(
-        tuple(" ".join(words).replace(" ,", ",").split()), attention, draft.log_prob, draft.length
+        tuple(" ".join(with_right_articles(words)).replace(" ,", ",").split()),
+        attention,
+        draft.log_prob,
+        draft.length,
     )

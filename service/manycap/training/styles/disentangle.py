@@ -2,11 +2,11 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
-from itertools import groupby, pairwise
+from itertools import groupby
 
 import torch
 
-from manycap.engine.rules import content_words
+from manycap.engine.rules import content_words, with_right_articles
 from manycap.engine.vocabulary import BOUNDARY, Words
 from manycap.training.networks.decoder import padded
 from manycap.training.networks.drgcap import Drgcap
@@ -15,9 +15,20 @@ from manycap.training.styles.corpus import Styled, StyledCorpus
 THRESHOLD = 0.5
 _MIN_CONTENT_WORDS = 3
 _MARKER = 1.0
-# The generator chooses these itself, to suit its own subject.
-_PRONOUNS = frozenset(
-    "he she it they him her them his its their himself herself itself themselves".split()  # noqa: SIM905
+# The generator chooses the pronoun that suits its own subject.
+_PRONOUNS = {
+    pronoun: plural
+    for plural, pronouns in {
+        "they": "he she",
+        "them": "him",
+        "their": "his her its",
+        "themselves": "himself herself itself",
+    }.items()
+    for pronoun in pronouns.split()
+}
+_FACTS = frozenset(
+    "black blue brown gray green grey orange pink purple red tan white yellow "  # noqa: SIM905
+    "big huge large little small tall tiny old older young".split()
 )
 
 
@@ -29,11 +40,31 @@ class Split:
 
     @property
     def content(self) -> Words:
+        # A leftover "an" would give away where a style word goes.
         return with_right_articles(self._part(style=False))
 
     @property
+    def style_words(self) -> Words:
+        return tuple(self._part(style=True))
+
+    @property
     def phrase(self) -> Words:
-        return tuple(word for word in self._part(style=True) if word.lower() not in _PRONOUNS)
+        return tuple(_PRONOUNS.get(word.lower(), word) for word in self.style_words)
+
+    @property
+    def tidied(self) -> Words:
+        """The sentence, with "a black dirty dog" put right: an opinion comes before the facts."""
+        words, marks = list(self.sentence.words), self._marks
+        if sum(marks) != 1 or (at := marks.index(True)) == len(words) - 1:
+            return self.sentence.words
+        start = at
+        while start and (
+            words[start - 1].lower() in _FACTS
+            or (start < at and words[start - 1] == "and" and words[start - 2].lower() in _FACTS)
+        ):
+            start -= 1
+        words.insert(start, words.pop(at))
+        return with_right_articles(words)
 
     @property
     def is_clean(self) -> bool:
@@ -50,22 +81,16 @@ class Split:
         )
 
     @property
+    def is_ending(self) -> bool:
+        return self._marks[-1]
+
+    @property
     def _marks(self) -> list[bool]:
         return [weight > THRESHOLD for weight in self.weights]
 
     def _part(self, style: bool) -> list[str]:
         pairs = zip(self.sentence.words, self._marks, strict=True)
         return [word for word, is_style in pairs if is_style == style]
-
-
-def with_right_articles(words: Sequence[str]) -> Words:
-    """A leftover "an" would give away where a style word goes."""
-    return tuple(
-        ("an" if after.lower().startswith(tuple("aeiou")) else "a")
-        if word.lower() in ("a", "an")
-        else word
-        for word, after in pairwise([*words, ""])
-    )
 
 
 @torch.no_grad()

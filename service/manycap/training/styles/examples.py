@@ -13,13 +13,13 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from manycap.engine.memory import Memory
-from manycap.engine.rules import LINKING
+from manycap.engine.rules import LINKING, with_right_articles
 from manycap.engine.vocabulary import BOUNDARY, PADDING, Words
 from manycap.training.networks.decoder import padded
 from manycap.training.networks.drgcap import FACTUAL
 from manycap.training.recipes import Stage
 from manycap.training.styles.corpus import Styled, StyledCorpus
-from manycap.training.styles.disentangle import Split, with_right_articles
+from manycap.training.styles.disentangle import Split
 
 _Item = TypeVar("_Item")
 _BATCHES_SORTED_TOGETHER = 16
@@ -121,7 +121,7 @@ class Examples:
                 nearness[subjects[sentence.style] == hash(sentence.subject)] = -1
                 nearest = np.argsort(-nearness, kind="stable")[:_NEIGHBOURS].tolist()
                 phrase = memory.styles[sentence.style].phrase(self.random.choice(nearest))
-            target = [*self.encode(sentence.words), BOUNDARY]
+            target = [*self.encode(split.tidied), BOUNDARY]
             return Example(self.numbers[sentence.style], [*content, BOUNDARY, *phrase], target)
 
         clean = [split for split in training if split.is_clean]

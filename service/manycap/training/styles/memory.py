@@ -1,14 +1,22 @@
 """Fills the memory with the style words that are worth using again."""
 
+import re
+from collections import Counter
 from collections.abc import Sequence
+from itertools import pairwise
 from statistics import median
 
-from manycap.engine.memory import Memory, StyleMemory
+from manycap.engine.memory import Entry, Memory, StyleMemory
 from manycap.errors import DataError
 from manycap.training.styles.corpus import StyledCorpus
 from manycap.training.styles.disentangle import Split
 
-_TELLING = 2.0
+_TELLING, _STRONG = 2.3, 3.2
+_ENOUGH_TO_BE_CHOOSY, _ATTESTED = 1000, 3
+_ADJUNCT = re.compile(
+    r"(and |but |all )?(\w+ly )?(\w+ing|(\w+ed|about|ready|eager|happy) (to|in|by|for|with))\b"
+    r"|(to|towards?|for|like|as|in|on|with|during|after|before|while|because)\b"
+)
 
 
 def remembered(
@@ -19,6 +27,8 @@ def remembered(
     words = {**vocabulary.new_words([one.words for one in corpus.training]), **earlier.words}
     known = {word.lower() for word in (*vocabulary.counts, *words)}
     styles, entries = dict(earlier.styles), {}
+    sentences = (*(one.words for one in corpus.training), *corpus.factual, *corpus.other_factual)
+    pairs = Counter(pair for words in sentences for pair in pairwise(map(str.lower, words)))
     for style in corpus.styles:
         usable = [
             split
@@ -32,22 +42,48 @@ def remembered(
                 f"No style words were found in the '{style}' sentences. "
                 "Each should say what a photo shows, and add a few words in the style."
             )
-        entries[style] = _recognisable(_usual(usable), corpus.telling_words(style))
-        pairs = [(split.content, split.phrase) for split in entries[style]]
-        styles[style] = StyleMemory.of(pairs, vocabulary)
+        if len(usable) >= _ENOUGH_TO_BE_CHOOSY:
+            usable = [one for one in usable if _fits_any_sentence(one, pairs)] or usable
+        scored = _recognisable(_usual(usable), corpus.telling_words(style))
+        entries[style] = [split for split, _ in scored]
+        styles[style] = StyleMemory.of(
+            [
+                Entry(split.content, split.phrase, min(strength, _STRONG), split.is_ending)
+                for split, strength in scored
+            ],
+            vocabulary,
+        )
     return Memory(styles, words), entries
 
 
+def _fits_any_sentence(split: Split, pairs: Counter[tuple[str, str]]) -> bool:
+    """A phrase must open as an adjunct does, and not with a verb that needs its own subject.
+
+    A pair of words that hardly anyone else wrote is too often a slip.
+    """
+    words = [word.lower() for word in split.style_words if word != ","]
+    return len(words) == 1 or (
+        bool(_ADJUNCT.match(" ".join(words)))
+        and "they" not in split.phrase  # Its verb would have to agree with a new subject.
+        and all(pairs[pair] >= _ATTESTED for pair in pairwise(map(str.lower, split.style_words)))
+    )
+
+
 def _usual(splits: Sequence[Split]) -> list[Split]:
-    """A long phrase mostly brings in things that only its own photo shows."""
+    """A long phrase mostly brings in things that only its own photo shows.
+
+    A lone word that only one sentence has is mostly a slip of the classifier's.
+    """
     limit = 2 * median(len(split.phrase) for split in splits)
-    return [split for split in splits if len(split.phrase) < limit]
+    uses = Counter(split.phrase for split in splits)
+    usual = [split for split in splits if len(split.phrase) < limit]
+    return [split for split in usual if len(split.phrase) > 1 or uses[split.phrase] > 2] or usual
 
 
-def _recognisable(splits: Sequence[Split], telling: dict[str, float]) -> list[Split]:
-    """Leaves out phrases that a plain caption could have, but never over half."""
+def _recognisable(splits: Sequence[Split], telling: dict[str, float]) -> list[tuple[Split, float]]:
+    """With their scored. Leaves out what a plain caption could say, but never over half."""
     scores = [
         split.sureness * sum(telling[word.lower()] for word in split.phrase) for split in splits
     ]
     least = min(_TELLING, median(scores))
-    return [split for split, score in zip(splits, scores, strict=True) if score >= least]
+    return [(split, score) for split, score in zip(splits, scores, strict=True) if score >= least]

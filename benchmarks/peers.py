@@ -1,0 +1,108 @@
+"""Serves a peer behind LitServe. Usage: peers.py pytorch|smolvlm PORT WORKERS THREADS BATCH"""
+
+import io
+import sys
+from pathlib import Path
+from typing import Any
+
+import litserve
+import torch
+from fastapi import Request
+from PIL import Image
+
+from manycap.engine.bundle import BACKBONE_GRAPH, Bundle
+from manycap.engine.images import preprocess
+from manycap.engine.model import Model
+from manycap.engine.query import Query
+from manycap.engine.runtime import Runtime
+from manycap.settings import Settings
+from manycap.training.graphs import BackboneGraph, Graph, graphs_of
+from manycap.training.heads import bundled_network
+from manycap.training.networks.backbone import Backbone
+
+SMOLVLM = "HuggingFaceTB/SmolVLM-256M-Instruct"
+
+
+class TorchSession:
+    def __init__(self, graph: Graph) -> None:
+        self.graph, self.inputs = graph.eval(), graph.example(rows=1, position=0)
+
+    @torch.inference_mode()
+    def run(self, inputs: dict[str, Any], on_host: list[str]) -> dict[str, Any]:
+        outputs = self.graph({name: torch.as_tensor(values) for name, values in inputs.items()})
+        return outputs | {name: outputs[name].numpy() for name in on_host}
+
+
+class TorchRuntime(Runtime):
+    """timm's Swin-T and the heads' own modules, under manycap's search and ranking."""
+
+    def prepared(self, graph: Path, weights: Path, may_use_int8: bool) -> Any:
+        if graph.name == BACKBONE_GRAPH:
+            return BackboneGraph(Backbone(Settings().cache))
+        head, part, _ = graph.name.split(".")
+        return graphs_of(bundled_network(head, Bundle(graph.parent)))[part == "step"]
+
+    def open(self, graph: Any, threads: int = 1) -> Any:
+        return TorchSession(graph)
+
+
+class Peer(litserve.LitAPI):
+    def __init__(self, threads: int, batch: int) -> None:
+        super().__init__(
+            max_batch_size=batch, batch_timeout=0.002 * (batch > 1), api_path="/caption"
+        )
+        self.threads = threads
+
+    def decode_request(self, request: Request) -> tuple[bytes, int]:
+        return request["image"].file.read(), int(request["n"])
+
+    def predict(self, requests: Any) -> Any:
+        torch.set_num_threads(self.threads)
+        return self.captions(requests) if self.max_batch_size > 1 else self.captions([requests])[0]
+
+    def captions(self, requests: list[tuple[bytes, int]]) -> list[Any]:
+        raise NotImplementedError
+
+
+class PyTorch(Peer):
+    def setup(self, device: str) -> None:
+        self.settings = Settings(threads=1, max_batch=self.max_batch_size)
+        self.model = Model(self.settings, TorchRuntime("cpu", "float"))
+
+    def captions(self, requests: list[tuple[bytes, int]]) -> list[Any]:
+        pixels = [preprocess(image, self.settings.max_pixels) for image, _ in requests]
+        return [
+            self.model.reply(features, Query(n=n)).model_dump()
+            for features, (_, n) in zip(self.model.encode(pixels), requests, strict=True)
+        ]
+
+
+class SmolVlm(Peer):
+    def setup(self, device: str) -> None:
+        from transformers import AutoModelForImageTextToText, AutoProcessor
+
+        self.processor = AutoProcessor.from_pretrained(SMOLVLM, do_image_splitting=False)
+        self.model = AutoModelForImageTextToText.from_pretrained(SMOLVLM, dtype=torch.float32)
+        content = [{"type": "image"}, {"type": "text", "text": "Write one short caption."}]
+        self.prompt = self.processor.apply_chat_template(
+            [{"role": "user", "content": content}], add_generation_prompt=True
+        )
+
+    def captions(self, requests: list[tuple[bytes, int]]) -> list[Any]:
+        images = [[Image.open(io.BytesIO(image)).convert("RGB")] for image, _ in requests]
+        inputs = self.processor(
+            text=[self.prompt] * len(images), images=images, return_tensors="pt"
+        )
+        tokens = self.model.generate(**inputs, max_new_tokens=20, do_sample=False)
+        written = tokens[:, inputs["input_ids"].shape[1] :]
+        texts = self.processor.batch_decode(written, skip_special_tokens=True)
+        return [{"captions": [{"text": text}]} for text in texts]
+
+
+if __name__ == "__main__":
+    port, workers, threads, batch = map(int, sys.argv[2:])
+    peer = {"pytorch": PyTorch, "smolvlm": SmolVlm}[sys.argv[1]](threads, batch)
+    server = litserve.LitServer(peer, accelerator="cpu", workers_per_device=workers, timeout=False)
+    server.run(
+        "127.0.0.1", port, num_api_servers=1, log_level="warning", generate_client_file=False
+    )

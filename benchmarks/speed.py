@@ -1,0 +1,195 @@
+"""manycap beside a bare Swin-T pass, a PyTorch server and SmolVLM, on the same cores and photos.
+
+Needs Linux and the extra `bench`. Exits with 1 if a target is missed.
+"""
+
+import io
+import itertools
+import time
+from collections import defaultdict
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import ExitStack, closing
+from dataclasses import dataclass, field
+from pathlib import Path
+from statistics import median
+from typing import NamedTuple
+
+import numpy as np
+import rich
+import typer
+from PIL import Image
+from rich.progress import track
+from rich.table import Table
+
+from contenders import BarePass, Options, PeerServer, Server, timm_graph
+from manycap.engine.bundle import BACKBONE_GRAPH
+from manycap.settings import Settings
+from speed_chart import draw_chart
+
+PHOTOS, LOADED = 96, 32
+FLOOR, TUNED, PYTORCH, SMOLVLM = "Swin-T", "Swin-T, our graph", "PyTorch", "SmolVLM"
+REQUESTS: dict[str, Options] = {
+    "": {},
+    "n=1": {"n": 1},
+    "n=20": {"n": 20},
+    "n=100": {"n": 100},
+    "humor": {"style": "humor"},
+    "humor, n=20": {"style": "humor", "n": 20},
+    "12 MP, n=1": {"n": 1},
+    "12 MP, n=20": {"n": 20},
+}
+
+
+class Cell(NamedTuple):
+    name: str
+    request: str
+    clients: int
+
+
+@dataclass
+class Timing:
+    """One cell in one layout of workers and threads."""
+
+    contender: Server | BarePass
+    layout: str
+    photos: list[bytes]
+    rates: list[float] = field(default_factory=list)
+    latencies: list[float] = field(default_factory=list)
+
+    @property
+    def rate(self) -> float:
+        return median(self.rates)
+
+    def measure(self, cell: Cell) -> None:
+        def timed(photo: bytes) -> float:
+            start = time.perf_counter()
+            self.contender.caption(photo, REQUESTS[cell.request])
+            return 1000 * (time.perf_counter() - start)
+
+        with self.contender.running(), ThreadPoolExecutor(cell.clients) as pool:
+            if not self.rates:
+                list(pool.map(timed, self.photos[: min(4, cell.clients)]))  # to warm up
+            start = time.perf_counter()
+            self.latencies += pool.map(timed, self.photos)
+            self.rates.append(len(self.photos) / (time.perf_counter() - start))
+
+
+def phone_sized(photo: bytes) -> bytes:
+    """12 megapixels, with grain: the time to decode a JPEG follows its size in bytes."""
+    pixels = np.asarray(Image.open(io.BytesIO(photo)).convert("RGB").resize((4000, 3000)))
+    grain = 4 * np.random.default_rng(0).standard_normal((3000, 4000, 1), np.float32)
+    file = io.BytesIO()
+    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=92)
+    return file.getvalue()
+
+
+def plan(photos: list[bytes], peers: bool, stack: ExitStack) -> dict[Cell, list[Timing]]:
+    settings, cells = Settings(), defaultdict(list)
+    cores, few = settings.threads, photos[::4]
+    large = [phone_sized(photo) for photo in photos[::2]]
+    print(f"{cores} cores. The 12 MP photos average {np.mean(list(map(len, large))) / 1e6:.1f} MB.")
+
+    Server().close()  # so that the next start is a warm one
+    manycap = stack.enter_context(closing(Server()))
+    for request in ("n=1", "n=20", "n=100", "humor"):
+        for clients, some in ((1, few), (4, photos[::2]), (LOADED, photos)):
+            cells[Cell("manycap", request, clients)].append(Timing(manycap, "", some))
+    cells[Cell("manycap", "humor, n=20", 4)].append(Timing(manycap, "", photos[::2]))
+    for request in ("12 MP, n=1", "12 MP, n=20"):
+        cells[Cell("manycap", request, 4)].append(Timing(manycap, "", large))
+
+    with timm_graph(settings) as plain:
+        for name, graph in ((FLOOR, plain), (TUNED, settings.models / BACKBONE_GRAPH)):
+            one, every = (BarePass(graph, threads, photos, settings) for threads in (1, cores))
+            cells[Cell(name, "", 1)].append(Timing(every, f"1x{cores}", few))
+            cells[Cell(name, "", cores)].append(Timing(one, f"{cores}x1", photos[::2]))
+    if not peers:
+        return cells
+    for workers, threads, batch in ((cores, 1, 1), (cores, 1, 4), (1, cores, 8)):
+        peer = stack.enter_context(closing(PeerServer("pytorch", workers, threads, batch)))
+        for request, (clients, some) in itertools.product(
+            ("n=1", "n=20"), ((1, photos[::8]), (LOADED, photos[::3]))
+        ):
+            timing = Timing(peer, f"{workers}x{threads}, batch {batch}", some)
+            cells[Cell(PYTORCH, request, clients)].append(timing)
+    for workers, threads in ((cores, 1), (1, cores)):
+        peer = stack.enter_context(closing(PeerServer("smolvlm", workers, threads, 1)))
+        timing = Timing(peer, f"{workers}x{threads}", photos[:: PHOTOS // (2 * cores) or 1])
+        cells[Cell(SMOLVLM, "n=1", cores)].append(timing)
+    return cells
+
+
+def report(best: dict[Cell, Timing]) -> None:
+    table = Table("", "request", "clients", "layout", "photos/s", "p50", "p99 ms", "MB", "start, s")
+    for cell, timing in best.items():
+        figures = [
+            f"{timing.rate:.2f}",
+            *(f"{ms:.0f}" for ms in np.percentile(timing.latencies, [50, 99])),
+        ]
+        if isinstance(server := timing.contender, Server):
+            figures += [f"{server.peak_megabytes():.0f}", f"{server.start_up:.1f}"]
+        table.add_row(cell.name, cell.request, str(cell.clients), timing.layout, *figures)
+    rich.print(table)
+
+
+def meets_targets(best: dict[Cell, Timing], peers: bool) -> bool:
+    def peak(name: str, request: str) -> float:
+        return max(timing.rate for cell, timing in best.items() if cell[:2] == (name, request))
+
+    def ours(request: str, clients: int = LOADED) -> float:
+        return best[Cell("manycap", request, clients)].rate
+
+    def lone(name: str, request: str) -> float:
+        return median(best[Cell(name, request, 1)].latencies)
+
+    server = best[Cell("manycap", "n=1", 1)].contender
+    at_most = [
+        ("n=20's cost over the bare pass", peak(FLOOR, "") / ours("n=20"), 1.25),
+        ("n=1's cost over the bare pass", peak(FLOOR, "") / ours("n=1"), 0.9),
+        ("n=100's cost over n=20's", ours("n=20") / ours("n=100"), 3),
+        ("a style's cost over n=1's", ours("n=1") / ours("humor"), 1.5),
+        *(
+            (f"a 12 MP photo's cost, {n}", ours(n, 4) / ours(f"12 MP, {n}", 4), 1.6)
+            for n in ("n=1", "n=20")
+        ),
+        ("peak memory, MB", server.peak_megabytes(), 600),
+        ("warm start, s", server.start_up, 5),
+    ]
+    at_least = []
+    if peers:
+        at_most += [
+            (f"lone latency over PyTorch's, {n}", lone("manycap", n) / lone(PYTORCH, n), 1)
+            for n in ("n=1", "n=20")
+        ]
+        at_least = [
+            ("n=20's throughput over PyTorch's", ours("n=20") / peak(PYTORCH, "n=20"), 1.5),
+            ("n=1's throughput over SmolVLM's", ours("n=1") / peak(SMOLVLM, "n=1"), 35),
+        ]
+    rows = [(name, value, f"<= {limit}", value <= limit) for name, value, limit in at_most]
+    rows += [(name, value, f">= {limit}", value >= limit) for name, value, limit in at_least]
+    table = Table("", "measured", "target", "")
+    for name, value, target, is_met in rows:
+        table.add_row(name, f"{value:.2f}", target, "" if is_met else "MISSED")
+    rich.print(table)
+    return all(is_met for *_, is_met in rows)
+
+
+def main(folder: Path, rounds: int = 3, peers: bool = True, chart: Path | None = None) -> None:
+    """Times the JPEG photos in FOLDER. --chart draws the comparison to an SVG file."""
+    if not (files := sorted(folder.rglob("*.jpg"))):
+        raise typer.BadParameter(f"{folder} holds no .jpg file.")
+    photos = [files[at * len(files) // PHOTOS].read_bytes() for at in range(PHOTOS)]
+    with ExitStack() as stack:
+        cells = plan(photos, peers, stack)
+        turns = [(cell, timing) for cell, timings in cells.items() for timing in timings]
+        for cell, timing in track(turns * rounds, "Timing", auto_refresh=False, transient=True):
+            timing.measure(cell)
+        best = {cell: max(timings, key=lambda one: one.rate) for cell, timings in cells.items()}
+        report(best)
+        if chart and peers:
+            draw_chart({cell: timing.rate for cell, timing in best.items()}, chart)
+        raise typer.Exit(not meets_targets(best, peers))
+
+
+if __name__ == "__main__":
+    typer.run(main)
