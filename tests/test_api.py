@@ -128,7 +128,7 @@ def test_a_bad_body_is_refused_with_its_cause(server, cat):
 def test_probes_info_and_docs_answer(server, model):
     assert [server.get(path).status_code for path in ("/healthz", "/readyz", "/docs")] == [200] * 3
     info = server.get("/info").json()
-    assert (info["heads"], info["device"]) == (["epspa", "hcva"], model.device)
+    assert (info["heads"], info["device"]) == (["epspa", "hcva", "drgcap"], model.device)
     assert "non-commercial" in info["terms"]
     parameters = server.get("/openapi.json").json()["paths"]["/caption"]["post"]["parameters"]
     assert {"n", "seed", "beam", "temperature", "head"} <= {one["name"] for one in parameters}

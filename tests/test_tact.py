@@ -20,6 +20,7 @@ from manycap.engine.word_kinds import pronouns_agree
         "A man in a weird hat makes a silly face.",
         "A dead dog lies on a bed.",
         "A cat on a bed is dying.",
+        "A damaged dog runs.",
         "A drunk cat sits on a table.",
         "Two little girls in love play on a swing.",
         "A toddler runs to meet her lover.",
@@ -48,6 +49,15 @@ def test_a_sentence_that_would_shame_someone_is_tactless(sentence):
 )
 def test_a_sentence_that_faults_only_things_is_tactful(sentence):
     assert is_tactful(split_words(sentence))
+
+
+def test_nobody_is_likened_to_an_ape():
+    def allowed(plain, ending):
+        return is_tactful(split_words(f"{plain} {ending}"), split_words(plain))
+
+    assert not allowed("A boy climbs a tree", "like a monkey")
+    assert allowed("A cat climbs a tree", "like a monkey")
+    assert allowed("A man rides an elephant", "to the moon")
 
 
 def test_a_child_whom_only_the_plain_caption_names_still_counts():

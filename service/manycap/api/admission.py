@@ -1,9 +1,7 @@
 """Who may send a photo now. Decided from the headers, so that a refusal costs almost nothing."""
 
-import asyncio
 import hashlib
 import hmac
-import time
 
 from pydantic import SecretStr
 from starlette.datastructures import Headers
@@ -11,9 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from manycap.api.problems import refusal
 from manycap.engine.scheduler import Scheduler
-from manycap.errors import NotReady, QueueFull, RequestError, WrongKey
-
-_AWAKE_SECONDS, _PAUSE_SECONDS = 0.005, 0.04
+from manycap.errors import NotReady, RequestError, WrongKey
 
 
 class Admission:
@@ -45,7 +41,6 @@ class Guarded:
 
     def __init__(self, app: ASGIApp, admission: Admission) -> None:
         self._app, self._admission = app, admission
-        self._pause_is_due = False
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
         if scope.get("method") != "POST" or not scope["path"].startswith("/caption"):
@@ -53,24 +48,12 @@ class Guarded:
         try:
             self._admission.check(Headers(scope=scope))
         except RequestError as error:
-            if isinstance(error, QueueFull) and not self._pause_is_due:
-                self._pause_is_due = True
-                asyncio.get_running_loop().call_later(_AWAKE_SECONDS, self._pause)
             return await refusal(error)(scope, receive, send)
         self._admission.unfinished += 1
         try:
             await self._app(scope, receive, send)
         finally:
             self._admission.unfinished -= 1
-
-    def _pause(self) -> None:
-        """Blocks the event loop on purpose, so that an overload's refusals are sent in groups.
-
-        One at a time, each interrupts a worker and finds the CPU's caches cold.
-        The workers have a full queue to get on with.
-        """
-        time.sleep(_PAUSE_SECONDS)
-        self._pause_is_due = False
 
 
 def _digest(key: bytes) -> bytes:

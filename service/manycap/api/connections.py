@@ -60,6 +60,7 @@ class DrainingServer(uvicorn.Server):
             host=host,
             port=port,
             http=Protocol,
+            loop="asyncio",  # With uvloop, an overload keeps new connections, and probes, waiting.
             ws="none",
             lifespan="off",
             log_config=None,

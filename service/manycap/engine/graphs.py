@@ -32,9 +32,12 @@ def filled_graph(file: Path, weights: StoredWeights, precision: str) -> onnx.Mod
 
 
 def _in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
-    from onnxruntime.transformers.float16 import convert_float_to_float16
+    from onnxruntime.transformers import float16
 
-    converted: onnx.ModelProto = convert_float_to_float16(model, force_fp16_initializers=True)
+    in_float = [*float16.DEFAULT_OP_BLOCK_LIST, "ScatterElements"]  # A CPU cannot add it in fp16.
+    converted: onnx.ModelProto = float16.convert_float_to_float16(
+        model, op_block_list=in_float, force_fp16_initializers=True
+    )
     return converted
 
 

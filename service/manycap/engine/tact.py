@@ -17,8 +17,12 @@ _COPULAS = re.compile(
 
 def may_go_with(words: Sequence[str], about: Sequence[str]) -> bool:
     """Whether `words` may be said at all, in any order, of a photo with the caption `about`."""
-    said = all_kinds(words)
-    return "unfit" not in said and not ("romance" in said and "children" in said | all_kinds(about))
+    said, shown = all_kinds(words), all_kinds([*words, *about])
+    return not (
+        "unfit" in said
+        or ("romance" in said and "children" in shown)
+        or ("beasts" in said - all_kinds(about) and "people" in shown and bool(about))
+    )
 
 
 def is_tactful(sentence: Sequence[str], about: Sequence[str] = ()) -> bool:

@@ -64,7 +64,7 @@ def _fits_any_sentence(split: Split, pairs: Counter[tuple[str, str]]) -> bool:
     words = [word.lower() for word in split.style_words if word != ","]
     return len(words) == 1 or (
         bool(_ADJUNCT.match(" ".join(words)))
-        and "they" not in split.phrase  # Its verb would have to agree with a new subject.
+        and {"they", "it's"}.isdisjoint(split.phrase)  # A verb would have to suit a new subject.
         and all(pairs[pair] >= _ATTESTED for pair in pairwise(map(str.lower, split.style_words)))
     )
 
@@ -72,7 +72,7 @@ def _fits_any_sentence(split: Split, pairs: Counter[tuple[str, str]]) -> bool:
 def _usual(splits: Sequence[Split]) -> list[Split]:
     """A long phrase mostly brings in things that only its own photo shows.
 
-    A lone word that only one sentence has is mostly a slip of the classifier's.
+    A lone word that hardly any sentence has is mostly a slip of the classifier's.
     """
     limit = 2 * median(len(split.phrase) for split in splits)
     uses = Counter(split.phrase for split in splits)
@@ -81,7 +81,7 @@ def _usual(splits: Sequence[Split]) -> list[Split]:
 
 
 def _recognisable(splits: Sequence[Split], telling: dict[str, float]) -> list[tuple[Split, float]]:
-    """With their scored. Leaves out what a plain caption could say, but never over half."""
+    """With their strengths. Leaves out what a plain caption could say, but never over half."""
     scores = [
         split.sureness * sum(telling[word.lower()] for word in split.phrase) for split in splits
     ]
