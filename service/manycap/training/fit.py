@@ -103,6 +103,7 @@ def fit(lesson: Lesson, folder: Path, deadline: float) -> float:
         logger=CSVLogger(folder, name="logs", flush_logs_every_n_steps=20),
         log_every_n_steps=min(10, steps),
         val_check_interval=max(1, steps // _VALIDATIONS),
+        limit_val_batches=len(validation),
         num_sanity_val_steps=0,
         enable_checkpointing=False,
         enable_model_summary=False,
@@ -118,7 +119,7 @@ def fit(lesson: Lesson, folder: Path, deadline: float) -> float:
         trainer.fit(
             task,
             DataLoader(training, batch_size=None, sampler=_RemainingSteps(trainer)),
-            DataLoader(validation, batch_size=None) if len(validation) else [],
+            DataLoader(validation, batch_size=None),
             ckpt_path=checkpoint if checkpoint.exists() else None,
             weights_only=True,
         )
