@@ -114,8 +114,9 @@ def fit(lesson: Lesson, folder: Path, deadline: float) -> float:
         ],
     )
     with warnings.catch_warnings():
-        # Loader processes would only take cores from training, and the sampler does resume.
-        warnings.filterwarnings("ignore", ".*(many workers|before the epoch ended|LeafSpec).*")
+        # Loader processes would only take cores from training, the sampler does resume, and
+        # every process validates on the same batches.
+        warnings.filterwarnings("ignore", ".*(many workers|the epoch ended|LeafSpec|sync_dist).*")
         trainer.fit(
             task,
             DataLoader(training, batch_size=None, sampler=_RemainingSteps(trainer)),

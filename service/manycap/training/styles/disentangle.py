@@ -1,5 +1,6 @@
 """Splits styled sentences into content and style words."""
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -14,7 +15,7 @@ from manycap.training.styles.corpus import Styled, StyledCorpus
 
 THRESHOLD = 0.5
 _MIN_CONTENT_WORDS = 3
-_MARKER = 1.0
+_MARKER, _RARE = 1.0, 10.5  # in nats. Rare is under about 30 in a million words.
 # The generator chooses the pronoun that suits its own subject.
 _PRONOUNS = {
     pronoun: plural
@@ -105,9 +106,13 @@ def disentangled(network: Drgcap, sentences: Sequence[Styled], corpus: StyledCor
         for one, styles, row in zip(batch, logits.softmax(-1), weight_logits, strict=True):
             lengths = [len(vocabulary.encode([word])) for word in one.words]
             parts = row[: sum(lengths)].sigmoid().split(lengths)
+            marked = [False, *((one.style, word.lower()) in markers for word in one.words), False]
             weights = [
-                1.0 if (one.style, word.lower()) in markers else part.mean().item()
-                for word, part in zip(one.words, parts, strict=True)
+                # A comma that sets off a marker goes with it.
+                1.0
+                if marked[at + 1] or (word == "," and any(marked[at : at + 3]))
+                else part.mean().item()
+                for at, (word, part) in enumerate(zip(one.words, parts, strict=True))
             ]
             sureness = styles[1 + network.sizes.styles.index(one.style)].item()
             splits.append(Split(one, weights, sureness))
@@ -122,5 +127,5 @@ def _markers(corpus: StyledCorpus) -> set[tuple[str, str]]:
         (style, word)
         for style in set(corpus.styles) - guided
         for word, telling in corpus.telling_words(style).items()
-        if telling > _MARKER
+        if telling > _MARKER and corpus.vocabulary.rarity.get(word, math.inf) > _RARE
     }

@@ -22,7 +22,7 @@ class Task(lightning.LightningModule, Generic[Network]):
 
     def log_validation(self, losses: dict[str, Tensor], count: int) -> None:
         named = {f"val_{name}": loss for name, loss in losses.items()}
-        self.log_dict(named, batch_size=count, prog_bar=True, sync_dist=True)
+        self.log_dict(named, batch_size=count, prog_bar=True)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer = MuonWithAdam(self.network, self.stage.rate, _WEIGHT_DECAY)
