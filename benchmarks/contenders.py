@@ -1,4 +1,4 @@
-"""The things that speed.py times: servers in their own processes, and the bare Swin-T pass."""
+"""The things that the benchmarks time: servers in their own processes, and the bare Swin-T pass."""
 
 import http.client
 import os
@@ -21,6 +21,13 @@ from manycap.engine.weights import StoredWeights
 from manycap.settings import Settings
 
 Options = dict[str, int | str]
+
+
+def photos_in(folder: Path, count: int) -> list[bytes]:
+    """Spread evenly over the folder, and repeated if it has too few."""
+    if not (files := sorted(folder.rglob("*.jpg"))):
+        sys.exit(f"{folder} holds no .jpg file.")
+    return [files[at * len(files) // count].read_bytes() for at in range(count)]
 
 
 class Server:

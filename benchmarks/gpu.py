@@ -11,6 +11,7 @@ import rich
 import typer
 from rich.table import Table
 
+from contenders import photos_in
 from manycap.engine.model import Model
 from manycap.engine.query import Query
 from manycap.engine.scheduler import Scheduler
@@ -34,9 +35,8 @@ def captioned(
 
 
 def main(folder: Path, count: int = 200, device: str = "cuda") -> None:
-    """Uses up to --count JPEG photos from FOLDER. `--device cpu` rehearses it without a GPU."""
-    if not (photos := [file.read_bytes() for file in sorted(folder.rglob("*.jpg"))[:count]]):
-        raise typer.BadParameter(f"{folder} holds no .jpg file.")
+    """Uses --count JPEG photos from FOLDER. `--device cpu` rehearses it without a GPU."""
+    photos = photos_in(folder, count)
     queries = {"n=1": {}, "n=20": {"n": 20}, "humor": {"style": "humor"}}
     table, agrees = Table("", "request", "same captions %", "photos a second", ""), True
     expected: dict[str, list[set[str]]] = {}

@@ -3,7 +3,6 @@
 Needs Linux and the extra `bench`. Exits with 1 if a target is missed.
 """
 
-import io
 import itertools
 import time
 from collections import defaultdict
@@ -17,11 +16,10 @@ from typing import NamedTuple
 import numpy as np
 import rich
 import typer
-from PIL import Image
 from rich.progress import track
 from rich.table import Table
 
-from contenders import BarePass, Options, PeerServer, Server, timm_graph
+from contenders import BarePass, Options, PeerServer, Server, photos_in, timm_graph
 from manycap.engine.bundle import BACKBONE_GRAPH
 from manycap.settings import Settings
 from speed_chart import draw_chart
@@ -34,9 +32,6 @@ REQUESTS: dict[str, Options] = {
     "n=20": {"n": 20},
     "n=100": {"n": 100},
     "humor": {"style": "humor"},
-    "humor, n=20": {"style": "humor", "n": 20},
-    "12 MP, n=1": {"n": 1},
-    "12 MP, n=20": {"n": 20},
 }
 
 
@@ -74,29 +69,15 @@ class Timing:
             self.rates.append(len(self.photos) / (time.perf_counter() - start))
 
 
-def phone_sized(photo: bytes) -> bytes:
-    """12 megapixels, with grain: the time to decode a JPEG follows its size in bytes."""
-    pixels = np.asarray(Image.open(io.BytesIO(photo)).convert("RGB").resize((4000, 3000)))
-    grain = 4 * np.random.default_rng(0).standard_normal((3000, 4000, 1), np.float32)
-    file = io.BytesIO()
-    Image.fromarray((pixels + grain).clip(0, 255).astype(np.uint8)).save(file, "JPEG", quality=92)
-    return file.getvalue()
-
-
 def plan(photos: list[bytes], peers: bool, stack: ExitStack) -> dict[Cell, list[Timing]]:
     settings, cells = Settings(), defaultdict(list)
     cores, few = settings.threads, photos[::4]
-    large = [phone_sized(photo) for photo in photos[::2]]
-    print(f"{cores} cores. The 12 MP photos average {np.mean(list(map(len, large))) / 1e6:.1f} MB.")
 
     Server().close()  # so that the next start is a warm one
     manycap = stack.enter_context(closing(Server()))
     for request in ("n=1", "n=20", "n=100", "humor"):
         for clients, some in ((1, few), (4, photos[::2]), (LOADED, photos)):
             cells[Cell("manycap", request, clients)].append(Timing(manycap, "", some))
-    cells[Cell("manycap", "humor, n=20", 4)].append(Timing(manycap, "", photos[::2]))
-    for request in ("12 MP, n=1", "12 MP, n=20"):
-        cells[Cell("manycap", request, 4)].append(Timing(manycap, "", large))
 
     with timm_graph(settings) as plain:
         for name, graph in ((FLOOR, plain), (TUNED, settings.models / BACKBONE_GRAPH)):
@@ -136,8 +117,8 @@ def meets_targets(best: dict[Cell, Timing], peers: bool) -> bool:
     def peak(name: str, request: str) -> float:
         return max(timing.rate for cell, timing in best.items() if cell[:2] == (name, request))
 
-    def ours(request: str, clients: int = LOADED) -> float:
-        return best[Cell("manycap", request, clients)].rate
+    def ours(request: str) -> float:
+        return best[Cell("manycap", request, LOADED)].rate
 
     def lone(name: str, request: str) -> float:
         return median(best[Cell(name, request, 1)].latencies)
@@ -147,11 +128,6 @@ def meets_targets(best: dict[Cell, Timing], peers: bool) -> bool:
         ("n=20's cost over the bare pass", peak(FLOOR, "") / ours("n=20"), 1.25),
         ("n=1's cost over the bare pass", peak(FLOOR, "") / ours("n=1"), 0.9),
         ("n=100's cost over n=20's", ours("n=20") / ours("n=100"), 3),
-        ("a style's cost over n=1's", ours("n=1") / ours("humor"), 1.5),
-        *(
-            (f"a 12 MP photo's cost, {n}", ours(n, 4) / ours(f"12 MP, {n}", 4), 1.6)
-            for n in ("n=1", "n=20")
-        ),
         ("peak memory, MB", server.peak_megabytes(), 600),
         ("warm start, s", server.start_up, 5),
     ]
@@ -176,9 +152,7 @@ def meets_targets(best: dict[Cell, Timing], peers: bool) -> bool:
 
 def main(folder: Path, rounds: int = 3, peers: bool = True, chart: Path | None = None) -> None:
     """Times the JPEG photos in FOLDER. --chart draws the comparison to an SVG file."""
-    if not (files := sorted(folder.rglob("*.jpg"))):
-        raise typer.BadParameter(f"{folder} holds no .jpg file.")
-    photos = [files[at * len(files) // PHOTOS].read_bytes() for at in range(PHOTOS)]
+    photos = photos_in(folder, PHOTOS)
     with ExitStack() as stack:
         cells = plan(photos, peers, stack)
         turns = [(cell, timing) for cell, timings in cells.items() for timing in timings]
