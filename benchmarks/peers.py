@@ -42,7 +42,7 @@ class TorchRuntime(Runtime):
         head, part, _ = graph.name.split(".")
         return graphs_of(bundled_network(head, Bundle(graph.parent)))[part == "step"]
 
-    def open(self, graph: Any, threads: int = 1) -> Any:
+    def open(self, graph: Any, threads: int = 1, arena: bool = True) -> Any:
         return TorchSession(graph)
 
 

@@ -36,7 +36,8 @@ class Runtime:
         self.batches = self.device == "cuda"
 
     def session(self, graph: Path, weights: Path, may_use_int8: bool = True) -> Session:
-        return self.open(self.prepared(graph, weights, may_use_int8))
+        # An arena would keep the largest request's memory for good.
+        return self.open(self.prepared(graph, weights, may_use_int8), arena=False)
 
     def prepared(self, graph: Path, weights: Path, may_use_int8: bool) -> bytes:
         is_barred = self.precision == "int8" and not may_use_int8
@@ -45,14 +46,14 @@ class Runtime:
         )
         return model.SerializeToString()
 
-    def open(self, graph: bytes, threads: int = 1) -> Session:
-        return Session(self._open(graph, threads), self.device)
+    def open(self, graph: bytes, threads: int = 1, arena: bool = True) -> Session:
+        return Session(self._open(graph, threads, arena), self.device)
 
-    def _open(self, graph: bytes, threads: int = 1) -> InferenceSession:
+    def _open(self, graph: bytes, threads: int = 1, arena: bool = True) -> InferenceSession:
         options = onnxruntime.SessionOptions()
         options.intra_op_num_threads = threads
         options.add_session_config_entry("session.force_spinning_stop", "1")  # between runs
-        options.enable_cpu_mem_arena = False  # It would keep the largest request's memory for good.
+        options.enable_cpu_mem_arena = arena
         options.log_severity_level = 3
         providers = [(_CUDA, _CUDA_OPTIONS), _CPU] if self.device == "cuda" else [_CPU]
         # With fallback, an error on the GPU would move the session to the CPU unannounced.
