@@ -11,6 +11,7 @@ import numpy as np
 import pi_heif
 from numpy.typing import NDArray
 from PIL import AvifImagePlugin, ExifTags, Image, UnidentifiedImageError
+from PIL.JpegImagePlugin import JpegImageFile
 
 from manycap.cores import allowed_cores
 from manycap.engine.cut_off import is_cut_off
@@ -28,7 +29,7 @@ FORMATS = ("JPEG", "PNG", "WEBP", "GIF", "BMP", "TIFF", "AVIF", "HEIF")
 # JPEG's own limit. Resizing costs memory by the side, so a line of pixels could take gigabytes.
 MAX_SIDE = 65_535
 _BAND_PIXELS = 2**20
-_DAMAGED = "The image is damaged or cut off. Send the whole file."
+_DAMAGED = "The image is damaged or cut off. Use the whole file."
 _TURNS = {
     2: Image.Transpose.FLIP_LEFT_RIGHT,
     3: Image.Transpose.ROTATE_180,
@@ -65,6 +66,9 @@ def preprocess(data: bytes, max_pixels: int, reserve: Reserve = nullcontext) -> 
                 image = _open(data, max_pixels)
                 stored_pixels = image.width * image.height
                 image.draft(None, (SIDE, SIDE))  # JPEG decodes at 1/2, 1/4 or 1/8 size cheaply.
+                if isinstance(image, JpegImageFile):
+                    # In Pillow's 64 KB blocks, it would wait for the GIL after each.
+                    image.decodermaxblock = len(data)
                 reservation.enter_context(reserve(bytes_to_decode(image, stored_pixels)))
             with closing(image):
                 if is_cut_off(image, data):
