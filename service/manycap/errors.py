@@ -55,6 +55,11 @@ class NotReady(RequestError):
     status = 503
 
 
+class Stopping(NotReady):
+    def __init__(self) -> None:
+        super().__init__("The service is stopping. Send the request to another instance.")
+
+
 class DeadlinePassed(RequestError):
     status = 504
 

@@ -9,7 +9,7 @@ from starlette.types import ASGIApp, Receive, Scope, Send
 
 from manycap.api.problems import refusal
 from manycap.engine.scheduler import Scheduler
-from manycap.errors import NotReady, RequestError, WrongKey
+from manycap.errors import RequestError, Stopping, WrongKey
 
 
 class Admission:
@@ -24,7 +24,7 @@ class Admission:
     def check_ready(self) -> None:
         self._scheduler.check_alive()
         if self.draining:
-            raise NotReady("The service is stopping. Send the request to another instance.")
+            raise Stopping
 
     def check(self, headers: Headers) -> None:
         if self._key:

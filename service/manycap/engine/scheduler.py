@@ -16,7 +16,7 @@ from manycap.engine.images import Pixels, preprocess
 from manycap.engine.model import Model
 from manycap.engine.query import Query, Reply
 from manycap.engine.weights import Floats
-from manycap.errors import DeadlinePassed, NotReady, QueueFull, RequestError
+from manycap.errors import DeadlinePassed, NotReady, QueueFull, RequestError, Stopping
 from manycap.settings import Settings
 
 log = logging.getLogger(__name__)
@@ -105,7 +105,7 @@ class Scheduler:
         """Raises what `submit` would raise now for any request."""
         self.check_alive()
         if not self._open:
-            raise NotReady("The service is stopping. Send the request to another instance.")
+            raise Stopping
         if self.depth >= self.capacity:
             raise QueueFull("Too many requests are waiting. Try again shortly.")
 
