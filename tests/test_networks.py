@@ -74,7 +74,7 @@ def test_the_elbo_reaches_every_weight_and_ignores_padding():
     unreached = {
         name.split(".")[0] for name, weight in network.named_parameters() if weight.grad is None
     }
-    assert unreached == {"cue_encoder"}
+    assert unreached == {"cue_encoder", "expected_words"}
 
 
 def test_the_losses_equal_pytorchs_own():
@@ -117,6 +117,20 @@ def test_each_ablation_switch_gives_another_encoder():
         torch.manual_seed(0)  # The first two then differ only in passing the prior on.
         outputs.append(Epspa(replace(SIZES, variant=variant)).eval().encode(features).flatten())
     assert torch.pdist(torch.stack(outputs)).min() > 1e-4
+
+
+@pytest.mark.parametrize(
+    ("variant", "heard"), [("whole", "gs"), ("g-alone", "g"), ("s-alone", "s"), ("no-latents", "")]
+)
+def test_an_ablated_latent_has_no_effect(hcva, variant, heard):
+    _, image, tokens, g, noise = hcva
+    network = Hcva(replace(SIZES, variant=variant)).eval()
+    usual, *redrawn = (
+        network.generate(network.decoder.embed(tokens), *latents, image).logits
+        for latents in ((g, noise), (-g, noise), (g, -noise))
+    )
+    changed = [name for name, one in zip("gs", redrawn, strict=True) if not torch.equal(one, usual)]
+    assert "".join(changed) == heard
 
 
 def test_the_exported_swin_equals_timms(photos):

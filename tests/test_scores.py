@@ -4,8 +4,6 @@ import numpy as np
 import pytest
 from pycocoevalcap.cider.cider import Cider
 
-from manycap.engine.heads.ranking import agreement
-from manycap.engine.ngrams import cider_pairs, profile
 from manycap.errors import ManycapError
 from manycap.evaluation import diversity
 from manycap.evaluation.accuracy import Accuracy, require_java, tokenised
@@ -77,13 +75,3 @@ def test_without_java_the_message_says_what_to_install(monkeypatch, tmp_path):
     monkeypatch.setenv("PATH", str(tmp_path))
     with pytest.raises(ManycapError, match="default-jre-headless"):
         require_java()
-
-
-def test_agreement_is_the_mean_cider_against_the_other_sentences():
-    texts = ["a dog runs on grass", "the dog runs", "a brown dog runs on the beach", "cat", "cat"]
-    sentences = [text.split() for text in texts]
-    rarity = {word: len(word) for words in sentences for word in words}
-    profiles = [profile(words, lambda gram: max(map(rarity.get, gram))) for words in sentences]
-    pairs = cider_pairs(profiles, profiles)
-    assert agreement(sentences, rarity) == pytest.approx((pairs.sum(1) - pairs.diagonal()) / 4)
-    assert agreement([["cat"]], rarity) == pytest.approx([0])

@@ -176,6 +176,11 @@ def test_an_export_that_disagrees_with_pytorch_fails_and_leaves_the_old_bundle(
     assert {name: (bundle / name).read_bytes() for name in os.listdir(bundle)} == before
 
 
+def test_another_heads_variant_is_refused(work, data):
+    with pytest.raises(DataError, match="one of: whole, g-alone, s-alone, no-latents"):
+        train(["hcva"], data, None, work / "never", None, "tiny", "epm", None, Settings())
+
+
 def test_a_changed_photo_gets_another_feature_file(tmp_path, photos):
     photo, files = tmp_path / "photo.jpg", set()
     for seed in (0, 1):

@@ -115,8 +115,11 @@ def train(
     ] = None,
     preset: Literal["default", "paper", "tiny"] = "default",
     variant: Annotated[
-        Literal["whole", "epm-attention", "epm", "transformer"],
-        typer.Option(help="EPSPA's encoder, for the paper's ablation."),
+        str,
+        typer.Option(
+            help="A paper's ablation. For epspa: epm-attention, epm or transformer. "
+            "For hcva: g-alone, s-alone or no-latents."
+        ),
     ] = "whole",
     max_minutes: Annotated[
         float | None,

@@ -12,11 +12,10 @@ from rich.progress import MofNCompleteColumn, Progress
 from manycap.batch.outputs import Output, SidecarFiles, StandardOutput, record_file
 from manycap.batch.photos import find_photos
 from manycap.captioner import Captioner
+from manycap.engine.confidence import CONFIDENT
 from manycap.engine.query import Reply
 from manycap.errors import BadQuery, ManycapError
 from manycap.settings import Settings
-
-_CONFIDENT = 0.5
 
 
 class _Report:
@@ -35,13 +34,13 @@ class _Report:
 
     def success(self, reply: Reply) -> None:
         self.captioned += 1
-        self.doubtful += reply.confidence < _CONFIDENT
+        self.doubtful += reply.confidence < CONFIDENT
 
     def summary(self, done_before: int) -> None:
         counts = {
             "already done": done_before,
             "failed": self.failed,
-            f"with a confidence under {_CONFIDENT}": self.doubtful,
+            f"with a confidence under {CONFIDENT}": self.doubtful,
         }
         rest = "".join(f", {count:,} {what}" for what, count in counts.items() if count)
         self.say(f"{self.captioned:,} captioned{rest}.")

@@ -85,9 +85,8 @@ def _continuations(
     draft: Draft, row: int, choices: Choices, rules: Rules, count: int
 ) -> list[Draft]:
     found: list[Draft] = []
-    for token, log_prob in zip(
-        choices.tokens[row].tolist(), choices.log_probs[row].tolist(), strict=True
-    ):
+    for choice in range(choices.tokens.shape[1]):
+        token = choices.tokens.item(row, choice)  # The first is nearly always allowed.
         if (words := rules.extended(draft.words, token)) is None:
             continue
         begins_word = len(words) > len(draft.words)
@@ -97,7 +96,7 @@ def _continuations(
                 draft.group,
                 words,
                 attention,
-                draft.log_prob + log_prob,
+                draft.log_prob + choices.log_probs.item(row, choice),
                 draft.length + 1,
                 token,
                 row,

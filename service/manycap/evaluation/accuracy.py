@@ -2,9 +2,10 @@
 
 import shutil
 from collections.abc import Sequence
-from typing import Any
+from functools import cache
 
 import numpy as np
+from numpy.typing import NDArray
 from pycocoevalcap.bleu.bleu import Bleu
 from pycocoevalcap.cider.cider import Cider
 from pycocoevalcap.meteor.meteor import Meteor
@@ -42,17 +43,21 @@ def sentence_bleu_4(candidates: Sequence[str], references: Captions) -> list[flo
     return list(Bleu(4).compute_score(*_by_id(candidates, references), verbose=0)[1][3])
 
 
+@cache
+def _meteor() -> Meteor:
+    return Meteor()  # a Java process that takes seconds to start
+
+
 class Accuracy:
     """Takes tokenised captions."""
 
     def __init__(self, references: Captions) -> None:
         self._references = references
-        self._meteor = Meteor()  # a Java process that takes seconds to start
 
     def of_single(self, captions: Sequence[str]) -> dict[str, float]:
         pairs = _by_id(captions, self._references)
         bleus = Bleu(4).compute_score(*pairs, verbose=0)[0]
-        scorers = {"METEOR": self._meteor, "ROUGE-L": Rouge(), "CIDEr": Cider()}
+        scorers = {"METEOR": _meteor(), "ROUGE-L": Rouge(), "CIDEr": Cider()}
         scores = {f"BLEU-{order}": score for order, score in enumerate(bleus, 1)}
         scores |= {name: scorer.compute_score(*pairs)[0] for name, scorer in scorers.items()}
         return {name: 100 * float(score) for name, score in scores.items()}
@@ -63,33 +68,30 @@ class Accuracy:
         references = [
             given for given, texts in zip(self._references, captions, strict=True) for _ in texts
         ]
-        pairs, ciders = _by_id(flat, references), self._ciders(captions)
+        pairs, by_photo = _by_id(flat, references), ciders(captions, self._references)
         each = {
             "BLEU-4": sentence_bleu_4(flat, references),
-            "METEOR": self._meteor.compute_score(*pairs)[1],
+            "METEOR": _meteor().compute_score(*pairs)[1],
             "ROUGE-L": Rouge().compute_score(*pairs)[1],
-            "CIDEr": np.concatenate(ciders),
+            "CIDEr": np.concatenate(by_photo),
         }
         starts = np.cumsum([0, *map(len, captions)])[:-1]
         scores = {
             f"oracle {name}": np.maximum.reduceat(values, starts).mean()
             for name, values in each.items()
         }
-        scores["mean CIDEr"] = np.mean([values.mean() for values in ciders])
-        scores["first CIDEr"] = np.mean([values[0] for values in ciders])
+        scores["mean CIDEr"] = np.mean([values.mean() for values in by_photo])
+        scores["first CIDEr"] = np.mean([values[0] for values in by_photo])
         return {name: 100 * float(score) for name, score in scores.items()}
 
-    def _ciders(self, captions: Captions) -> list[Any]:
-        # pycocoevalcap would count a photo's references once for each of its captions.
-        weigh = inverse_document_frequency(
-            [[text.split() for text in texts] for texts in self._references]
-        )
-        return [
-            cider_pairs(*([profile(text.split(), weigh) for text in side] for side in sides)).mean(
-                1
-            )
-            for sides in zip(captions, self._references, strict=True)
-        ]
+
+def ciders(captions: Captions, references: Captions) -> list[NDArray[np.float64]]:
+    """For each photo, each caption's. pycocoevalcap would count its references once for each."""
+    weigh = inverse_document_frequency([[text.split() for text in texts] for texts in references])
+    return [
+        cider_pairs(*([profile(text.split(), weigh) for text in side] for side in sides)).mean(1)
+        for sides in zip(captions, references, strict=True)
+    ]
 
 
 def _by_id(candidates: Sequence[str], references: Captions) -> tuple[dict[int, list[str]], ...]:

@@ -61,10 +61,15 @@ def caption_photos(
 def styled_captions(
     model: Model, features: Floats, styles: Iterable[str], seed: int
 ) -> dict[str, Caption]:
+    return {
+        style: first_of(model.reply(features, Query(style=style, seed=seed)).captions)
+        for style in styles
+    }
+
+
+def first_of(captions: Sequence[Caption]) -> Caption:
     """A missing caption is an empty one, so that it counts against every score."""
-    replies = {style: model.reply(features, Query(style=style, seed=seed)) for style in styles}
-    nothing = Caption(text="", score=0)
-    return {style: next(iter(reply.captions), nothing) for style, reply in replies.items()}
+    return captions[0] if captions else Caption(text="", score=0)
 
 
 def latent_effects(
@@ -95,7 +100,7 @@ def summaries(model: Model, photos: Sequence[Photo], settings: Settings) -> Floa
     def summarise(index: int) -> Floats:
         path = photos[index].path
         if is_cached(file := feature_file(path, settings.cache)):
-            return summary(read_features(file).astype(np.float32))
+            return summary(read_features(file))
         return summary(model.encode([preprocess_file(path, settings.max_pixels)])[0])
 
     return np.stack(in_threads(summarise, len(photos), "Reading training photos", settings))

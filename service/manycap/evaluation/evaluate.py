@@ -11,6 +11,7 @@ from rich.table import Table
 
 from manycap.dataset import Photo, in_split, read_photos, read_styled
 from manycap.engine.bundle import read_manifest
+from manycap.engine.confidence import CONFIDENT
 from manycap.engine.model import Model
 from manycap.engine.vocabulary import plain_words
 from manycap.errors import DataError
@@ -40,16 +41,7 @@ def evaluate(
     tables: dict[str, Columns] = {}
     if results := caption_photos(model, photos, samples, settings):
         _write_captions(photos, results, out)
-        accuracy = Accuracy(tokenised([photo.captions for photo in photos]))
-        tables["one caption"] = {
-            head: _single(accuracy, results, head) for head in results[0].single
-        }
-        if results[0].many:
-            tables["hcva accuracy"] = {
-                f"n={n}": accuracy.of_many(tokenised([one.many[n] for one in results]))
-                for n in samples
-            }
-            tables["hcva diversity"] = _diversity(results, training, model, settings)
+        tables = photo_tables(results, photos, training, model, settings)
         if results[0].styled:
             tables["styles"] = styles.of_photos([one.styled for one in results], judges)
     if judges:
@@ -72,12 +64,40 @@ def evaluate(
         manifest.save(settings.models)
 
 
+def photo_tables(
+    results: Sequence[Captioned],
+    photos: Sequence[Photo],
+    training: Sequence[Photo],
+    model: Model,
+    settings: Settings,
+) -> dict[str, Columns]:
+    accuracy = Accuracy(tokenised([photo.captions for photo in photos]))
+    tables = {"one caption": {head: _single(accuracy, results, head) for head in results[0].single}}
+    if results[0].many:
+        tables["hcva accuracy"] = {
+            f"n={n}": accuracy.of_many(tokenised([one.many[n] for one in results]))
+            for n in results[0].many
+        }
+        tables["hcva diversity"] = _diversity(results, training, model, settings)
+    return tables
+
+
+def consensus_of(
+    training: Sequence[Photo], model: Model, settings: Settings
+) -> diversity.Consensus:
+    neighbours = [photo for photo in training if len(photo.captions) >= 5] or training
+    return diversity.Consensus(
+        [[plain_words(text) for text in photo.captions] for photo in neighbours],
+        summaries(model, neighbours, settings),
+    )
+
+
 def _single(accuracy: Accuracy, results: Sequence[Captioned], head: str) -> dict[str, float]:
     texts = [text for (text,) in tokenised([[one.single[head]] for one in results])]
     counts = Counter(texts)
     return accuracy.of_single(texts) | {
         "unique %": 100 * fmean(counts[text] == 1 for text in texts),
-        "confident %": 100 * fmean(one.confidence >= 0.5 for one in results),
+        "confident %": 100 * fmean(one.confidence >= CONFIDENT for one in results),
     }
 
 
@@ -96,11 +116,7 @@ def _diversity(
         rich.print("The other diversity scores need the data's train split.")
         return columns
     seen = {plain_words(text) for photo in training for text in photo.captions}
-    neighbours = [photo for photo in training if len(photo.captions) >= 5] or training
-    consensus = diversity.Consensus(
-        [[plain_words(text) for text in photo.captions] for photo in neighbours],
-        summaries(model, neighbours, settings),
-    )
+    consensus = consensus_of(training, model, settings)
     for n in results[0].many:
         tops = [consensus.top(one.summary, list(map(plain_words, one.many[n]))) for one in results]
         columns[f"n={n}"] |= {

@@ -26,7 +26,10 @@ class Judge:
 
     def accepted(self, texts: Sequence[str]) -> float:
         """In percent."""
-        return 100 * float(self._classifier.predict(texts).mean())
+        return 100 * fmean(self.verdicts(texts))
+
+    def verdicts(self, texts: Sequence[str]) -> list[int]:
+        return list(self._classifier.predict(texts).tolist())
 
     def of_style(self, captions: Sequence[Caption]) -> dict[str, float]:
         texts = [caption.text for caption in captions]

@@ -1,7 +1,7 @@
 """DRGCap's tables."""
 
 from collections import defaultdict
-from collections.abc import Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from statistics import fmean
 
 from manycap.dataset import StyledCaption
@@ -12,9 +12,11 @@ from manycap.engine.model import Model
 from manycap.engine.query import Caption, Query
 from manycap.errors import DataError
 from manycap.evaluation.accuracy import Accuracy, Columns, tokenised
-from manycap.evaluation.captioning import in_threads, styled_captions
+from manycap.evaluation.captioning import first_of, in_threads, styled_captions
 from manycap.evaluation.judge import Judge, of_changes
 from manycap.settings import Settings
+
+Pairs = list[tuple[Caption, list[str]]]  # a caption, and what people wrote
 
 _PAPERS_SCORES = ("BLEU-1", "BLEU-3", "METEOR", "CIDEr")
 
@@ -62,43 +64,49 @@ def of_photos(captions: Sequence[Mapping[str, Caption]], judges: Mapping[str, Ju
 def against_references(
     model: Model, styled: Sequence[StyledCaption], judges: Mapping[str, Judge], settings: Settings
 ) -> dict[str, Columns]:
+    return {
+        title: {style: papers_row(pairs, judges[style]) for style, pairs in by_style.items()}
+        for title, by_style in restyled(model, styled, judges, settings).items()
+    }
+
+
+def restyled(
+    model: Model, styled: Sequence[StyledCaption], styles: Collection[str], settings: Settings
+) -> dict[str, dict[str, Pairs]]:
     """Where a photo is absent, one of its plain captions is restyled, and scored apart."""
     by_subject: dict[str, list[StyledCaption]] = defaultdict(list)
     for one in styled:
-        if one.style in judges and (one.photo or one.factual):
+        if one.style in styles and (one.photo or one.factual):
             by_subject[one.subject].append(one)
     subjects, head = list(by_subject.values()), model.heads["drgcap"]
     assert isinstance(head, Drgcap)
 
     def caption(seed: int) -> dict[str, Caption]:
-        first, styles = subjects[seed][0], {one.style for one in subjects[seed]}
+        first, own = subjects[seed][0], {one.style for one in subjects[seed]}
         if first.photo:
             (features,) = model.encode([preprocess_file(first.photo, settings.max_pixels)])
-            return styled_captions(model, features, styles, seed)
-        given, nothing = [Caption(text=first.factual[0], score=0)], Caption(text="", score=0)
+            return styled_captions(model, features, own, seed)
+        given = [Caption(text=first.factual[0], score=0)]
         return {
-            style: next(iter(alone(head.restyle(given, Query(style=style, seed=seed)))), nothing)
-            for style in styles
+            style: first_of(alone(head.restyle(given, Query(style=style, seed=seed))))
+            for style in own
         }
 
     results = in_threads(caption, len(subjects), "Restyling", settings)
-    tables: dict[str, Columns] = defaultdict(dict)
+    tables: dict[str, dict[str, Pairs]] = defaultdict(dict)
     for title, has_photo in (("styles, from the photo", True), ("styles, from a caption", False)):
-        for style, judge in judges.items():
-            pairs = [
+        for style in styles:
+            if pairs := [
                 (result[style], [one.text for one in subject if one.style == style])
                 for result, subject in zip(results, subjects, strict=True)
                 if style in result and bool(subject[0].photo) == has_photo
-            ]
-            if pairs:
-                captions, references = zip(*pairs, strict=True)
-                tables[title][style] = _papers_row(captions, references, judge)
+            ]:
+                tables[title][style] = pairs
     return tables
 
 
-def _papers_row(
-    captions: Sequence[Caption], references: Sequence[Sequence[str]], judge: Judge
-) -> dict[str, float]:
+def papers_row(pairs: Pairs, judge: Judge) -> dict[str, float]:
+    captions, references = zip(*pairs, strict=True)
     texts = [text for (text,) in tokenised([[caption.text] for caption in captions])]
     scores = Accuracy(tokenised(references)).of_single(texts)
     return {

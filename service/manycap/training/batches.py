@@ -19,7 +19,7 @@ from manycap.training.recipes import Stage
 
 _MAX_WEIGHT = 3.0
 _COMMON_COUNT = 100  # A word's frequency means little below this.
-_BATCHES_SORTED_TOGETHER = 16
+BATCHES_SORTED_TOGETHER = 16
 
 
 class Batch(NamedTuple):
@@ -72,15 +72,15 @@ def training_batches(corpus: Corpus, stage: Stage) -> CaptionBatches:
     lengths = np.array([len(subjects[subject].captions[caption]) for subject, caption in rows])
     photos = round(stage.batch / (1 + stage.text_share)) if corpus.texts else stage.batch
     steps = max(stage.min_steps, math.ceil(stage.epochs * len(weights) / photos))
-    of_photos = _passes(weights, steps * photos, random)
-    of_text = len(weights) + _passes(
+    of_photos = passes(weights, steps * photos, random)
+    of_text = len(weights) + passes(
         np.ones(len(rows) - len(weights)), steps * (stage.batch - photos), random
     )
     order = np.hstack([of_photos.reshape(steps, -1), of_text.reshape(steps, -1)])
 
     # Captions of like length share a batch, so that little work goes to padding.
-    for start in range(0, steps, _BATCHES_SORTED_TOGETHER):
-        block = order[start : start + _BATCHES_SORTED_TOGETHER]
+    for start in range(0, steps, BATCHES_SORTED_TOGETHER):
+        block = order[start : start + BATCHES_SORTED_TOGETHER]
         for part in (block[:, :photos], block[:, photos:]):
             part[:] = part.ravel()[lengths[part.ravel()].argsort(kind="stable")].reshape(part.shape)
         random.shuffle(block)
@@ -97,7 +97,7 @@ def validation_batches(photos: list[Subject], stage: Stage) -> CaptionBatches:
     return CaptionBatches(photos, stage, plan)
 
 
-def _passes(
+def passes(
     weights: NDArray[np.float64], count: int, random: np.random.Generator
 ) -> NDArray[np.int64]:
     """`count` indices, in shuffled passes that hold each index `weights` times on average."""

@@ -1,7 +1,6 @@
 """Fits the confidence score to a run's photos."""
 
 import tempfile
-from collections.abc import Iterable
 from pathlib import Path
 
 import numpy as np
@@ -9,11 +8,10 @@ import torch
 from torch import Tensor
 from torch.nn.functional import normalize, softplus
 
-from manycap.engine.confidence import Confidence, summary
-from manycap.engine.feature_cache import read_features
+from manycap.engine.confidence import Confidence
 from manycap.settings import Settings
 from manycap.training.corpus import Corpus
-from manycap.training.features import cached_features
+from manycap.training.features import cached_features, summaries_of
 from manycap.training.non_photos import non_photo
 
 _MAX_PHOTOS = 12_000
@@ -28,9 +26,9 @@ def fit_confidence(corpus: Corpus, non_photos: int, settings: Settings) -> Confi
     captions = torch.tensor([len(photo.captions) for photo in corpus.training], dtype=torch.float)
     chosen = captions.multinomial(min(len(captions), _MAX_PHOTOS), generator=random)
     chosen = chosen[torch.randperm(len(chosen), generator=random)]
-    photos = _summaries(corpus.training[index].features for index in chosen)
+    photos = summaries_of(corpus.training[index].features for index in chosen)
     weights, bias = _logistic_regression(
-        photos, _summaries(_non_photo_features(non_photos, settings))
+        photos, summaries_of(_non_photo_features(non_photos, settings))
     )
     held_out = max(1, len(photos) // 5)
     prototypes = _cluster_centres(photos[-max(1, len(photos) - held_out) :])
@@ -50,12 +48,6 @@ def _non_photo_features(count: int, settings: Settings) -> list[Path]:
         for seed, file in enumerate(files):
             non_photo(seed).save(file, quality=95)
         return cached_features(files, settings)
-
-
-def _summaries(files: Iterable[Path | None]) -> Tensor:
-    return torch.tensor(
-        np.stack([summary(read_features(file).astype(np.float32)) for file in files if file])
-    )
 
 
 def _logistic_regression(photos: Tensor, others: Tensor) -> tuple[Tensor, Tensor]:

@@ -1,14 +1,16 @@
 """Fills the feature cache with PyTorch, in floating point whatever serving will use."""
 
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
 import torch
 from rich.progress import track
+from torch import Tensor
 
-from manycap.engine.feature_cache import feature_file, is_cached, write_features
+from manycap.engine.confidence import summary
+from manycap.engine.feature_cache import feature_file, is_cached, read_features, write_features
 from manycap.engine.images import preprocess_file
 from manycap.settings import Settings
 from manycap.training.networks.backbone import Backbone
@@ -18,6 +20,12 @@ def has_fast_bfloat16() -> bool:
     if torch.cuda.is_available():
         return torch.cuda.is_bf16_supported(including_emulation=False)
     return bool(torch.cpu.get_capabilities().get("avx512_bf16"))
+
+
+def fastest_placement() -> tuple[str, torch.dtype]:
+    """For a network that is only run."""
+    device = "cuda" if torch.cuda.is_available() else "cpu"
+    return device, torch.bfloat16 if has_fast_bfloat16() else torch.float32
 
 
 def cached_features(photos: Sequence[Path], settings: Settings) -> list[Path]:
@@ -30,11 +38,13 @@ def cached_features(photos: Sequence[Path], settings: Settings) -> list[Path]:
     return files
 
 
+def summaries_of(files: Iterable[Path | None]) -> Tensor:
+    return torch.tensor(np.array([summary(read_features(file)) for file in files if file]))
+
+
 def _extract(photos: dict[Path, Path], settings: Settings) -> None:
-    device = "cuda" if torch.cuda.is_available() else "cpu"
-    backbone = Backbone(settings.cache).to(
-        device, torch.bfloat16 if has_fast_bfloat16() else torch.float32
-    )
+    device, precision = fastest_placement()
+    backbone = Backbone(settings.cache).to(device, precision)
 
     def extract(files: list[Path]) -> None:
         pixels = torch.from_numpy(

@@ -2,17 +2,21 @@
 
 from dataclasses import replace
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 from manycap.errors import DataError
 from manycap.training.batches import training_batches, validation_batches
 from manycap.training.corpus import Corpus
 from manycap.training.course import Course, donor
+from manycap.training.distillation import distilled
 from manycap.training.fit import Lesson
 from manycap.training.heads import NETWORKS, bundled_network
-from manycap.training.recipes import PRESETS, Stage
+from manycap.training.networks.decoder import CaptionNetwork
+from manycap.training.processes import in_turn
+from manycap.training.recipes import ABLATIONS, PRESETS, Stage
 from manycap.training.run import Run
 from manycap.training.tasks.base import Task
+from manycap.training.tasks.expected_words import ExpectedWordsTask, word_batches
 from manycap.training.tasks.latents import LatentsTask
 from manycap.training.tasks.scst import ScstTask
 from manycap.training.tasks.words import WordsTask
@@ -20,7 +24,7 @@ from manycap.training.tasks.words import WordsTask
 
 class PhotoCourse(Course):
     def __init__(self, head: str, run: Run, out: Path, corpus: Corpus) -> None:
-        self.corpus = corpus
+        self.corpus, self.samples_file = corpus, out / "distilled.json"
         self.facts = {"photos": len(corpus.training), "text_only_photos": len(corpus.texts)}
         recipe = PRESETS[run.preset][head]
         if init := run.init_bundle():
@@ -28,21 +32,33 @@ class PhotoCourse(Course):
                 raise DataError(f"{init.folder} has no {head} to fine-tune. Use --init scratch.")
             self.network, self.stages = bundled_network(head, init), recipe.fine_tuning
             return
-        sizes = replace(recipe.sizes, vocabulary=len(corpus.vocabulary.pieces), variant=run.variant)
+        variant = run.variant if run.variant in ABLATIONS.get(head, ()) else "whole"
+        sizes = replace(recipe.sizes, vocabulary=len(corpus.vocabulary.pieces), variant=variant)
         self.network, self.stages = NETWORKS[head](sizes), recipe.stages
         if trained := donor(head, run, out):
-            for part in ("project", "cue_encoder", "decoder"):
-                weights = trained.get_submodule(part).state_dict()
-                self.network.get_submodule(part).load_state_dict(weights)
+            cast(CaptionNetwork, self.network).start_from(trained)
+            self.stages = tuple(one for one in self.stages if one.task != "expected-words")
 
     def lesson(self, stage: Stage) -> Lesson:
-        return Lesson(
-            self._task(self.network, stage),
-            training_batches(self.corpus, stage),
-            validation_batches(self.corpus.validation, stage),
-        )
+        network, corpus = cast(CaptionNetwork, self.network), self.corpus
+        if stage.task == "expected-words":
+            task = ExpectedWordsTask(network.expected_words, stage)
+            return Lesson(task, *word_batches(corpus, stage))
+        if stage.distilled:
+            with in_turn():
+                corpus = distilled(network, corpus, stage, self.samples_file)
+        return caption_lesson(network, stage, corpus)
 
-    def _task(self, network: Any, stage: Stage) -> Task[Any]:
-        if stage.task == "scst":
-            return ScstTask(network, stage, self.corpus)
-        return (LatentsTask if stage.task == "latents" else WordsTask)(network, stage)
+    def can_serve_after(self, stage: Stage) -> bool:
+        return stage.task != "expected-words"
+
+
+def caption_lesson(network: Any, stage: Stage, corpus: Corpus) -> Lesson:
+    task: Task[Any] = (
+        ScstTask(network, stage, corpus)
+        if stage.task == "scst"
+        else (LatentsTask if stage.task == "latents" else WordsTask)(network, stage)
+    )
+    return Lesson(
+        task, training_batches(corpus, stage), validation_batches(corpus.validation, stage)
+    )

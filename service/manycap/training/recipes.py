@@ -8,12 +8,14 @@ from manycap.training.networks.layers import Sizes
 
 @dataclass(frozen=True)
 class Stage:
-    task: Literal["words", "latents", "scst", "classifier", "content", "restyle"]
+    task: Literal["expected-words", "words", "latents", "scst", "classifier", "content", "restyle"]
     epochs: float  # passes over the photos' captions
     rate: float
     batch: int = 256
     text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
+    distilled: int = 0  # of a photo's best samples, to learn in place of its captions
+    keeps_captions: bool = False  # beside those samples
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
@@ -27,31 +29,48 @@ class Recipe:
     fine_tuning: tuple[Stage, ...]  # in place of `stages`, when the head starts from a bundle
 
 
+# What `--variant` may name, besides "whole".
+ABLATIONS = {
+    "hcva": ("g-alone", "s-alone", "no-latents"),
+    "epspa": ("epm-attention", "epm", "transformer"),
+}
+
 _SMALL = Sizes(width=256, heads=4, encoder_layers=1, decoder_layers=3, vocabulary=4096)
+_EXPECTED_WORDS = Stage("expected-words", epochs=10, rate=2e-3)
+_MORE_EXPECTED_WORDS = replace(_EXPECTED_WORDS, rate=1e-3, batch=64)
+_WIDER = (0.42, 0.13)
 _DEFAULT = {
     "hcva": Recipe(
         _SMALL,
         stages=(
+            _EXPECTED_WORDS,
             Stage("words", epochs=5.5, rate=3e-3, text_share=1.2),
+            Stage("latents", epochs=1.2, rate=1.5e-3, batch=128, distilled=8, min_steps=800),
             Stage(
                 "latents",
-                epochs=1.9,
-                rate=1.5e-3,
+                epochs=0.55,
+                rate=8e-4,
                 batch=128,
-                text_share=0.4,
-                lone_weight=0.4,
-                min_steps=800,
+                distilled=8,
+                keeps_captions=True,
+                kl_targets=_WIDER,
             ),
         ),
-        fine_tuning=(Stage("latents", epochs=4, rate=1e-3, batch=64),),
+        fine_tuning=(
+            _MORE_EXPECTED_WORDS,
+            Stage("latents", epochs=4, rate=1e-3, batch=64, kl_targets=_WIDER),
+        ),
     ),
     "epspa": Recipe(
         replace(_SMALL, encoder_layers=2),
         stages=(
+            _EXPECTED_WORDS,
             Stage("words", epochs=1.3, rate=1.2e-3, batch=176, text_share=0.4, lone_weight=0.4),
             Stage("scst", epochs=0.42, rate=8e-5, batch=32, lone_weight=0.4),
+            Stage("words", epochs=0.35, rate=2.5e-4, batch=128, distilled=3, min_steps=150),
+            Stage("scst", epochs=0.12, rate=1e-4, batch=32, lone_weight=0.4),
         ),
-        fine_tuning=(Stage("words", epochs=4, rate=1e-3, batch=64),),
+        fine_tuning=(_MORE_EXPECTED_WORDS, Stage("words", epochs=4, rate=1e-3, batch=64)),
     ),
     "drgcap": Recipe(
         replace(_SMALL, encoder_layers=2),
@@ -81,7 +100,9 @@ def _resized(sizes: Sizes, **changes: float) -> dict[str, Recipe]:
 PRESETS = {
     "default": _DEFAULT,
     # The papers' sizes, for a GPU and all of COCO.
-    "paper": _resized(Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49),
+    "paper": _resized(
+        Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49, distilled=0
+    ),
     # Seconds long: for checking a data set or a change from end to end.
     "tiny": _resized(Sizes(32, 2, 2, 1, vocabulary=512, latent=4), batch=16, min_steps=120),
 }

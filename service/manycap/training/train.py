@@ -22,7 +22,7 @@ from manycap.training.fit import fit
 from manycap.training.heads import NETWORKS, load_weights, save_float_weights
 from manycap.training.photo_course import PhotoCourse
 from manycap.training.processes import in_turn, is_first
-from manycap.training.recipes import PRESETS
+from manycap.training.recipes import ABLATIONS, PRESETS
 from manycap.training.run import Run, weights_file
 from manycap.training.styles.corpus import load_styled
 from manycap.training.styles.course import StyleCourse
@@ -46,6 +46,9 @@ def train(
     """Returns whether every stage finished. The time limit leaves out feature extraction."""
     if init and (preset == "paper" or variant != "whole"):
         raise DataError("A fine-tune keeps its bundle's network. Add --init scratch to change it.")
+    variants = ["whole", *(one for head in heads for one in ABLATIONS.get(head, ()))]
+    if variant not in variants:
+        raise DataError(f"--variant must be one of: {', '.join(variants)}.")
     # Each caption length has its own compiled CPU kernels, more than oneDNN keeps by default.
     os.environ.setdefault("ONEDNN_PRIMITIVE_CACHE_CAPACITY", "16384")
     photos = [] if heads == ["drgcap"] else read_photos(data)
@@ -98,7 +101,8 @@ def train(
 def _take(course: Course, head: str, run: Run, out: Path, deadline: float) -> bool:
     network = course.network
     for number, stage in enumerate(course.stages):
-        folder = out / head / stage.task
+        repeats = sum(earlier.task == stage.task for earlier in course.stages[:number])
+        folder = out / head / (f"{stage.task}-{repeats + 1}" if repeats else stage.task)
         if (finished := folder / "weights.safetensors").exists():
             load_weights(network, finished)
             continue

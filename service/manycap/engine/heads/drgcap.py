@@ -32,7 +32,7 @@ _MIN_KEPT = 0.6  # of the factual caption's content words
 _KEPT, _NEARNESS, _STRENGTH, _PHRASE_USED, _INVENTED = 10.0, 4.0, 3.0, 4.0, -1.0
 
 
-class _Attempt(NamedTuple):
+class Attempt(NamedTuple):
     factual: Caption
     words: Words
     phrase: tuple[int, ...]
@@ -89,13 +89,13 @@ class Drgcap(Head):
         chosen: dict[str, _Version] = {}
         wanted, seen = query.n - len(taken), {plain_words(one.text) for one in taken}
         offered: set[tuple[int, ...]] = set()
-        waiting = {one.text: self._retrieve(memory, one, random, offered) for one in captions}
+        waiting = {one.text: self.retrieve(memory, one, random, offered) for one in captions}
         for total in _ROUNDS:
             each = math.ceil(total / max(1, len(waiting)))
             attempts = [one for phrases in waiting.values() for one in islice(phrases, each)]
-            if len(chosen) >= wanted or not attempts:
+            if not attempts:
                 break
-            drafts = yield self._task(attempts, query)
+            drafts = yield self.task(attempts, query)
             versions = [self._version(draft, attempts[draft.group], query) for draft in drafts]
             for version in sorted(filter(None, versions), key=lambda one: -one.score):
                 words = plain_words(version.sentence.text)
@@ -103,29 +103,32 @@ class Drgcap(Head):
                     chosen[version.factual] = version
                     seen.add(words)
                     del waiting[version.factual]
+            if len(chosen) >= wanted:
+                break
         return [
             one.sentence.caption(one.score, query.attention, one.factual)
             for one in sorted(chosen.values(), key=lambda one: -one.score)[:wanted]
         ]
 
-    def _retrieve(
+    def retrieve(
         self,
         memory: StyleMemory,
         factual: Caption,
         random: np.random.Generator,
         offered: set[tuple[int, ...]],
-    ) -> Iterator[_Attempt]:
+    ) -> Iterator[Attempt]:
         """Different phrases, nearest first. Last come those passed over, or `offered` to others."""
         words = split_words(factual.text)
+        has_subject = bool(subjects(words))
         nearness, seen, later = memory.nearness(words, self.vocabulary), set(), []
         for entry in np.argsort(-nearness, kind="stable"):
             if (phrase := memory.phrase(entry)) in seen:
                 continue
             seen.add(phrase)
             said = self.vocabulary.decode(phrase)
-            if may_go_with(said, words) and (subjects(words) or PRONOUNS.isdisjoint(said)):
+            if may_go_with(said, words) and (has_subject or PRONOUNS.isdisjoint(said)):
                 bonus = _NEARNESS * nearness[entry] + _STRENGTH * memory.strengths[entry]
-                attempt = _Attempt(factual, words, phrase, memory.endings[entry], float(bonus))
+                attempt = Attempt(factual, words, phrase, memory.endings[entry], float(bonus))
                 chance = _COMMON_PASSED_OVER if memory.shares[entry] > _COMMON else _PASSED_OVER
                 if phrase in offered or random.random() < chance:
                     later.append(attempt)
@@ -134,7 +137,7 @@ class Drgcap(Head):
                     yield attempt
         yield from later
 
-    def _task(self, attempts: Sequence[_Attempt], query: Query) -> Task:
+    def task(self, attempts: Sequence[Attempt], query: Query) -> Task:
         limit = self.sizes["max_tokens"] - 1
         rows = [
             [*self.vocabulary.encode(one.words)[:limit], BOUNDARY, *one.phrase] for one in attempts
@@ -148,7 +151,7 @@ class Drgcap(Head):
             self.decoder, sources, len(rows), query.beam or self.default_beam, margin=_MARGIN
         )
 
-    def _version(self, draft: Draft, attempt: _Attempt, query: Query) -> _Version | None:
+    def _version(self, draft: Draft, attempt: Attempt, query: Query) -> _Version | None:
         words = self.rules.shown(draft.words)
         said, given = content_words(words), content_words(attempt.words)
         retrieved = content_words(self.vocabulary.decode(attempt.phrase)) - given - PRONOUNS

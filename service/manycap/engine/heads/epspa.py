@@ -1,19 +1,18 @@
 """EPSPA: the most accurate caption, by beam search."""
 
 from manycap.engine.decoder import Decoding, Task
-from manycap.engine.heads.base import Head
-from manycap.engine.heads.ranking import best
+from manycap.engine.heads.photo_head import PhotoHead
+from manycap.engine.heads.ranking import Balance
 from manycap.engine.heads.sentences import Sentence, sentences_of
 from manycap.engine.query import MAX_BEAM, Caption, Query
 from manycap.engine.weights import Floats
 from manycap.errors import BadQuery
 
-_LIKELIHOOD_WEIGHT = 3.0
 
-
-class Epspa(Head):
+class Epspa(PhotoHead):
     name = "epspa"
     default_beam = 5
+    balance = Balance(likelihood=12.0, expected_words=8.0)
 
     def check(self, query: Query) -> None:
         if query.temperature is not None:
@@ -35,4 +34,4 @@ class Epspa(Head):
             sentences += sentences_of(drafts, self.rules, query)
             if len({sentence.identity for sentence in sentences}) >= query.n:
                 break
-        return best(sentences, query, self.vocabulary.rarity, _LIKELIHOOD_WEIGHT)
+        return self.best(sentences, features, query)

@@ -1,28 +1,29 @@
-"""HCVA-T-ICF: many captions from draws of the prior, ranked by how well they agree."""
+"""HCVA-T-ICF: many captions from draws of the prior, of which the best are kept."""
 
 import math
 
 import numpy as np
 
 from manycap.engine.decoder import Decoding, Task
-from manycap.engine.heads.base import Head
-from manycap.engine.heads.ranking import best
+from manycap.engine.heads.photo_head import PhotoHead
+from manycap.engine.heads.ranking import Balance
 from manycap.engine.heads.sentences import Sentence, sentences_of
 from manycap.engine.query import MAX_BEAM, Caption, Query
 from manycap.engine.search import Draft, likeliest
 from manycap.engine.weights import Floats
 from manycap.errors import BadQuery
 
-TEMPERATURE = 0.8
+TEMPERATURE = 1.0
 _TRIES_PER_CAPTION = 5
 _MOST_AT_ONCE = 140  # Draws cost memory, and more than this are no faster.
-_WARMING = 1.25  # of the noise, for each further round
-_LIKELIHOOD_WEIGHT = 1.5
+_WARMING = 1.2  # of the noise, for each further round
 
 
-class Hcva(Head):
+class Hcva(PhotoHead):
     name = "hcva"
     default_beam = 1
+    balance = Balance(likelihood=3.0, expected_words=2.0, redundancy=2.5)
+    s_share = 0.5  # of the temperature. Noise in s costs more accuracy than noise in g.
 
     def check(self, query: Query) -> None:
         if query.temperature == 0 and query.n > 1:
@@ -42,11 +43,11 @@ class Hcva(Head):
             different = len({sentence.identity for sentence in sentences})
             count = math.ceil((query.n - different) * drawn / max(1, different) * 1.5)
             if query.temperature is None:  # The same noise would mostly find the same captions.
-                temperature = min(temperature * _WARMING, 1.5)
+                temperature = min(temperature * _WARMING, 1.6)
         if not sentences:  # The rules ended every draft. A wide beam finds a way round them.
             drafts = yield from self.draw(features, *self.noise(random, 1, 0), MAX_BEAM)
             sentences = sentences_of(drafts, self.rules, query)
-        return best(sentences, query, self.vocabulary.rarity, _LIKELIHOOD_WEIGHT)
+        return self.best(sentences, features, query)
 
     def noise(
         self, random: np.random.Generator, draws: int, temperature: float = TEMPERATURE
@@ -54,7 +55,7 @@ class Hcva(Head):
         """For g, [draw, latent], and for s, [position, draw, latent]."""
         shape = (1 + self.sizes["max_tokens"], draws, self.sizes["latent"])
         noise = random.standard_normal(shape, np.float32) * np.float32(temperature)
-        return noise[0], noise[1:]
+        return noise[0], noise[1:] * np.float32(self.s_share)
 
     def draw(
         self, features: Floats, g_noise: Floats, s_noise: Floats, beam: int

@@ -8,6 +8,7 @@ from torch import Tensor, nn
 
 from manycap.engine.feature_cache import FEATURE_WIDTH
 from manycap.engine.vocabulary import BOUNDARY, PADDING
+from manycap.training.networks.expected_words import ExpectedWords
 from manycap.training.networks.layers import (
     ChannelDropout,
     CrossAttention,
@@ -85,6 +86,12 @@ class CaptionNetwork(nn.Module):
             nn.Linear(sizes.width, sizes.width), nn.LayerNorm(sizes.width)
         )
         self.decoder = Decoder(sizes)
+        self.expected_words = ExpectedWords(sizes)
+
+    def start_from(self, trained: "CaptionNetwork") -> None:
+        """Takes all that the heads have in common."""
+        for part in ("project", "cue_encoder", "decoder", "expected_words"):
+            self.get_submodule(part).load_state_dict(trained.get_submodule(part).state_dict())
 
     def encode(self, features: Tensor, kept: Tensor | None = None) -> Tensor:
         """Returns [photo, region, width]: every region, or those that `kept` lists."""

@@ -66,7 +66,7 @@ class EpspaLayer(nn.Module):
 class EpspaEncoder(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.passes_prior = sizes.variant == "whole"
+        self.passes_prior = sizes.variant != "epm-attention"
         self.norm = nn.LayerNorm(sizes.width)
         self.layers = nn.ModuleList(
             EpspaLayer(sizes, attends=sizes.variant != "epm") for _ in range(sizes.encoder_layers)

@@ -132,6 +132,7 @@ class Hcva(CaptionNetwork):
 
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
+        self.silenced = {"g-alone": "s", "s-alone": "g", "no-latents": "gs"}.get(sizes.variant, "")
         self.encoder = Encoder(sizes)
         self.global_network = GlobalNetwork(sizes)
         self.sequential_network = SequentialNetwork(sizes)
@@ -155,7 +156,7 @@ class Hcva(CaptionNetwork):
         caption = self.decoder.embed(targets.clamp(min=0))
 
         g_prior, g_posterior = self.global_network(regions, caption, padding)
-        g = g_posterior.sample()
+        g = self._heard("g", g_posterior.sample())
         s_prior, _ = self.sequential_network.prior(previous, g, image[-1])
         s_posterior = s_prior.moved_by(
             self.sequential_network.offset(caption, g, image[-1], padding)
@@ -176,7 +177,7 @@ class Hcva(CaptionNetwork):
         cache: Sequence[Tensor] = (),
     ) -> Decoded:
         """The prior branch and the decoder: all that serving runs."""
-        past = cache[-1] if cache else None
+        g, past = self._heard("g", g), cache[-1] if cache else None
         s_prior, memory = self.sequential_network.prior(previous, g, image[-1], past)
         decoded = self.decoder(self._joined(previous, g, s_prior.at(noise)), image, cache)
         return decoded._replace(cache=[*decoded.cache, memory])
@@ -184,4 +185,7 @@ class Hcva(CaptionNetwork):
     def _joined(self, words: Tensor, g: Tensor, s: Tensor) -> Tensor:
         # The linear layer over [word, g, s], with the word's block fixed at the identity so that
         # a decoder that was trained without latents carries over.
-        return words + self.from_latents(torch.cat([g.expand_as(s), s], -1))
+        return words + self.from_latents(torch.cat([g.expand_as(s), self._heard("s", s)], -1))
+
+    def _heard(self, name: str, latent: Tensor) -> Tensor:
+        return latent * 0 if name in self.silenced else latent

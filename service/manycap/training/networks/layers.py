@@ -17,7 +17,7 @@ class Sizes:
     latent: int = 32
     max_tokens: int = 40
     dropout: float = 0.1
-    variant: str = "whole"  # or one of EPSPA's ablations: "transformer", "epm", "epm-attention"
+    variant: str = "whole"  # or one of `recipes.ABLATIONS`
     styles: Sequence[str] = ()  # DRGCap's
 
 

@@ -15,6 +15,7 @@ from torch.utils.data import Dataset
 from manycap.engine.memory import Memory
 from manycap.engine.rules import LINKING, with_right_articles
 from manycap.engine.vocabulary import BOUNDARY, PADDING, Words
+from manycap.training.batches import BATCHES_SORTED_TOGETHER
 from manycap.training.networks.decoder import padded
 from manycap.training.networks.drgcap import FACTUAL
 from manycap.training.recipes import Stage
@@ -22,7 +23,6 @@ from manycap.training.styles.corpus import Styled, StyledCorpus
 from manycap.training.styles.disentangle import Split
 
 _Item = TypeVar("_Item")
-_BATCHES_SORTED_TOGETHER = 16
 _NEIGHBOURS = 4
 _FOREIGN_SHARE = 0.4
 
@@ -44,7 +44,7 @@ class SentenceBatches(Dataset[SentenceBatch]):
 
     def __init__(self, examples: Sequence[Example], size: int) -> None:
         self.plan: list[list[Example]] = []
-        random, block = Random(0), size * _BATCHES_SORTED_TOGETHER
+        random, block = Random(0), size * BATCHES_SORTED_TOGETHER
         for start in range(0, len(examples), block):
             rows = sorted(examples[start : start + block], key=lambda row: len(row.target))
             batches = [rows[first : first + size] for first in range(0, len(rows), size)]
@@ -96,9 +96,7 @@ class Examples:
         """Plain captions with a part cut out, to be put back in the right place."""
         captions = self.corpus.factual + self.corpus.other_factual
         count = self._steps(len(captions), self.stage.batch) * self.stage.batch
-        return self._batches(
-            list(itertools.islice(self._cut(captions), count if captions else 0)), []
-        )
+        return self._batches(list(itertools.islice(self._cut(captions), count)), [])
 
     def for_restyling(
         self,

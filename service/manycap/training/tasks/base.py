@@ -12,7 +12,7 @@ from manycap.training.recipes import Stage
 
 Network = TypeVar("Network", bound=nn.Module)
 
-_WEIGHT_DECAY = 0.1
+WEIGHT_DECAY = 0.1
 
 
 class Task(lightning.LightningModule, Generic[Network]):
@@ -24,9 +24,11 @@ class Task(lightning.LightningModule, Generic[Network]):
         named = {f"val_{name}": loss for name, loss in losses.items()}
         self.log_dict(named, batch_size=count, prog_bar=True)
 
+    def optimizer(self) -> torch.optim.Optimizer:
+        return MuonWithAdam(self.network, self.stage.rate, WEIGHT_DECAY)
+
     def configure_optimizers(self) -> OptimizerLRScheduler:
-        optimizer = MuonWithAdam(self.network, self.stage.rate, _WEIGHT_DECAY)
-        steps = self.trainer.max_steps
+        optimizer, steps = self.optimizer(), self.trainer.max_steps
 
         def share(step: int) -> float:  # up for 3% of the stage, level, then down for 70%
             return min(1, (step + 1) / (0.03 * steps), (steps - step) / (0.7 * steps))

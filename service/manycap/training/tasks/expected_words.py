@@ -1,0 +1,69 @@
+"""Teaches the expected words: for each token, the share of a photo's captions that hold it."""
+
+import math
+from collections.abc import Sequence
+
+import numpy as np
+import torch
+from torch import Tensor
+from torch.nn.functional import binary_cross_entropy_with_logits
+from torch.utils.data import Dataset
+
+from manycap.engine.search import Indices
+from manycap.training.batches import passes
+from manycap.training.corpus import Corpus, Subject
+from manycap.training.features import summaries_of
+from manycap.training.networks.expected_words import ExpectedWords
+from manycap.training.recipes import Stage
+from manycap.training.tasks.base import WEIGHT_DECAY, Task
+
+WordBatch = tuple[Tensor, Tensor]  # summaries, [photo, channel], and shares, [photo, token]
+
+
+class WordBatches(Dataset[WordBatch]):
+    def __init__(self, photos: Sequence[Subject], tokens: int, plan: Sequence[Indices]) -> None:
+        self.photos, self.tokens, self.plan = photos, tokens, plan
+        self.summaries = summaries_of(photo.features for photo in photos)
+
+    def __len__(self) -> int:
+        return len(self.plan)
+
+    def __getitem__(self, index: int) -> WordBatch:
+        shares = np.zeros((len(self.plan[index]), self.tokens), np.float32)
+        for row, photo in zip(shares, self.plan[index], strict=True):
+            for caption in (captions := self.photos[photo].captions):
+                row[caption] += 1 / len(captions)
+        return self.summaries[self.plan[index]], torch.from_numpy(shares)
+
+
+def word_batches(corpus: Corpus, stage: Stage) -> tuple[WordBatches, WordBatches]:
+    """A photo with more captions has surer shares, and comes round more often."""
+    weights = np.sqrt([len(photo.captions) for photo in corpus.training])
+    steps = max(stage.min_steps, math.ceil(stage.epochs * len(weights) / stage.batch))
+    order = passes(weights, steps * stage.batch, np.random.default_rng(0))
+    held_out, tokens = np.arange(len(corpus.validation)), len(corpus.vocabulary.pieces)
+    checks = [held_out[start : start + stage.batch] for start in held_out[:: stage.batch]]
+    return (
+        WordBatches(corpus.training, tokens, np.split(order, steps)),
+        WordBatches(corpus.validation, tokens, checks),
+    )
+
+
+class ExpectedWordsTask(Task[ExpectedWords]):
+    def optimizer(self) -> torch.optim.Optimizer:
+        # Muon's update would cost several times the rest of the step.
+        return torch.optim.AdamW(
+            self.parameters(), self.stage.rate, weight_decay=WEIGHT_DECAY, fused=True
+        )
+
+    def nats(self, batch: WordBatch) -> Tensor:
+        summaries, shares = batch
+        logits = self.network(summaries)
+        return binary_cross_entropy_with_logits(logits, shares, reduction="sum") / len(shares)
+
+    def training_step(self, batch: WordBatch) -> Tensor:
+        self.log("nats", nats := self.nats(batch), prog_bar=True)
+        return nats
+
+    def validation_step(self, batch: WordBatch) -> None:
+        self.log_validation({"nats": self.nats(batch)}, len(batch[0]))
