@@ -33,9 +33,8 @@ class Overlap:
         grams, weights, self._orders = words, word_weights, list[_Uses]()
         for order in range(1, 5):
             if order > 1:
-                grams = np.unique(grams[:-1] * len(ids) + words[order - 1 :], return_inverse=True)[
-                    1
-                ]
+                extended = grams[:-1] * len(ids) + words[order - 1 :]
+                grams = np.unique(extended, return_inverse=True)[1]
                 weights = np.maximum(weights[:-1], word_weights[order - 1 :])
             (inside,) = np.nonzero(owners[: len(grams)] == owners[order - 1 :])
             uses = owners[inside] * len(words) + grams[inside]

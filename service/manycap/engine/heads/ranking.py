@@ -51,8 +51,10 @@ class Ranking(NamedTuple):
         self, ranked: NDArray[np.int64], worth: NDArray[np.float64], overlap: Overlap, n: int
     ) -> list[int]:
         """Places in `ranked`. Each choice lowers the worth of its near copies."""
+        if not self.balance.redundancy or not 1 < n < len(ranked):
+            return list(range(min(n, len(ranked))))
         places = []
-        for _ in range(min(n, len(ranked))):
+        for _ in range(n):
             places.append(place := int(worth.argmax()))
             worth -= self.balance.redundancy * overlap.likeness_to(ranked[place])[ranked] ** 3
             worth[place] = -np.inf
