@@ -7,6 +7,7 @@ import pytest
 
 from manycap.dataset import StyledCaption
 from manycap.engine.bundle import VOCABULARY, Bundle
+from manycap.engine.memory import Memory
 from manycap.engine.model import Model
 from manycap.engine.query import Caption, Query
 from manycap.engine.vocabulary import Vocabulary
@@ -15,7 +16,9 @@ from manycap.evaluation.judge import of_changes
 from manycap.evaluation.perplexity import KneserNey
 from manycap.settings import Settings
 from manycap.training.export import export
-from manycap.training.styles.corpus import load_styled
+from manycap.training.styles.corpus import Styled, StyledCorpus, load_styled
+from manycap.training.styles.disentangle import Split
+from manycap.training.styles.memory import remembered
 from manycap.training.train import train
 
 SCENES = [
@@ -57,6 +60,25 @@ def styled_corpus(texts):
 def test_tactless_sentences_are_not_learned():
     tactless = ["Arr, a lonely man sits on a bench", "a boy waits for his lover", "a stupid dog"]
     assert styled_corpus(tactless + PIRATE).training == styled_corpus(PIRATE).training
+
+
+def test_a_large_style_forgets_its_writers_slips(model):
+    good = ["to win the race", "thrilled to win"]
+    slips = ["speed to win", "to reach peak", "to win the high", "as fast as love"]
+    plain = ["they speed to win the race", "she is thrilled to reach it as fast as love does"]
+    plain += ["they win the high jump"] * 30
+    splits = [
+        Split(
+            Styled("bold", words := ("a", "man", "runs", *phrase.split()), "", None, False),
+            [float(at > 2) for at in range(len(words))],
+            1.0,
+        )
+        for phrase in good + slips
+    ] * 200
+    sentences, plain = [one.sentence for one in splits], [tuple(one.split()) for one in plain]
+    corpus = StyledCorpus(model.heads["hcva"].vocabulary, sentences, [], plain, [])
+    _, entries = remembered(splits, corpus, Memory({}, {}))
+    assert {" ".join(one.phrase) for one in entries["bold"]} == set(good)
 
 
 def test_too_few_sentences_are_refused():

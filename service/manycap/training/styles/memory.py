@@ -2,20 +2,23 @@
 
 import re
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from itertools import pairwise
 from statistics import median
 
 from manycap.engine.memory import Entry, Memory, StyleMemory
+from manycap.engine.vocabulary import Words
 from manycap.errors import DataError
 from manycap.training.styles.corpus import StyledCorpus
 from manycap.training.styles.disentangle import Split
 
+_Pair = tuple[str, str]
+
 _TELLING, _STRONG = 2.3, 3.2
-_ENOUGH_TO_BE_CHOOSY, _ATTESTED = 1000, 3
+_ENOUGH_TO_BE_CHOOSY, _ATTESTED, _OFTEN = 1000, 3, 30
 _ADJUNCT = re.compile(
-    r"(and |but |all )?(\w+ly )?(\w+ing|(\w+ed|about|ready|eager|happy) (to|in|by|for|with))\b"
-    r"|(to|towards?|for|like|as|in|on|with|during|after|before|while|because)\b"
+    r"(and |but |all )?(\w+ly )?(\w+ing|(\w+[^e]ed|about|ready|eager|happy) (to|in|by|for|with))\b"
+    r"|(to|towards?|for|like|as(?! \w+ as)|in|on|with|during|after|before|while|because)\b"
 )
 
 
@@ -27,8 +30,8 @@ def remembered(
     words = {**vocabulary.new_words([one.words for one in corpus.training]), **earlier.words}
     known = {word.lower() for word in (*vocabulary.counts, *words)}
     styles, entries = dict(earlier.styles), {}
-    sentences = (*(one.words for one in corpus.training), *corpus.factual, *corpus.other_factual)
-    pairs = Counter(pair for words in sentences for pair in pairwise(map(str.lower, words)))
+    plain = (*corpus.factual, *corpus.other_factual)
+    pairs, dangling = _pairs((*(one.words for one in corpus.training), *plain)), _dangling(plain)
     for style in corpus.styles:
         usable = [
             split
@@ -43,7 +46,10 @@ def remembered(
                 "Each should say what a photo shows, and add a few words in the style."
             )
         if len(usable) >= _ENOUGH_TO_BE_CHOOSY:
-            usable = [one for one in usable if _fits_any_sentence(one, pairs)] or usable
+            own = _pairs(one.words for one in corpus.training if one.style == style)
+            # A writer repeats a slip, so someone outside the style must have written the pair too.
+            sound = {pair for pair, uses in pairs.items() if uses >= _ATTESTED and uses > own[pair]}
+            usable = [one for one in usable if _fits_any_sentence(one, sound, dangling)] or usable
         scored = _recognisable(_usual(usable), corpus.telling_words(style))
         entries[style] = [split for split, _ in scored]
         styles[style] = StyleMemory.of(
@@ -56,16 +62,29 @@ def remembered(
     return Memory(styles, words), entries
 
 
-def _fits_any_sentence(split: Split, pairs: Counter[tuple[str, str]]) -> bool:
-    """A phrase must open as an adjunct does, and not with a verb that needs its own subject.
+def _pairs(sentences: Iterable[Words]) -> Counter[_Pair]:
+    return Counter(pair for words in sentences for pair in pairwise(map(str.lower, words)))
 
-    A pair of words that hardly anyone else wrote is too often a slip.
-    """
+
+def _dangling(sentences: Sequence[Words]) -> set[_Pair]:
+    """Pairs like "the high", which people often write and never end on."""
+    endings = _pairs(words[-2:] for words in sentences)
+    return {pair for pair, uses in _pairs(sentences).items() if uses >= _OFTEN} - endings.keys()
+
+
+def _fits_any_sentence(split: Split, sound: set[_Pair], dangling: set[_Pair]) -> bool:
+    """A phrase must open as an adjunct does, and not with a verb that needs its own subject."""
     words = [word.lower() for word in split.style_words if word != ","]
-    return len(words) == 1 or (
-        bool(_ADJUNCT.match(" ".join(words)))
-        and {"they", "it's"}.isdisjoint(split.phrase)  # A verb would have to suit a new subject.
-        and all(pairs[pair] >= _ATTESTED for pair in pairwise(map(str.lower, split.style_words)))
+    return (
+        len(words) == 1
+        or (
+            bool(_ADJUNCT.match(" ".join(words)))
+            and {"they", "it's"}.isdisjoint(
+                split.phrase
+            )  # A verb would have to suit a new subject.
+            and sound.issuperset(_pairs([split.style_words]))
+            and tuple(words[-2:]) not in dangling
+        )
     )
 
 
