@@ -6,11 +6,12 @@ import torch
 from manycap.engine.images import preprocess_file
 from manycap.engine.vocabulary import PADDING
 from manycap.settings import Settings
+from manycap.training.graphs import likeliest
 from manycap.training.networks.backbone import Backbone
 from manycap.training.networks.decoder import cross_entropy
 from manycap.training.networks.epspa import Epspa, EpspaLayer, ExternalPrior
 from manycap.training.networks.hcva import Gaussian, Hcva
-from manycap.training.networks.layers import Sizes
+from manycap.training.networks.layers import Attended, Sizes
 from manycap.training.networks.serving_swin import ServingSwin
 
 SIZES = Sizes(width=32, heads=2, encoder_layers=2, decoder_layers=2, vocabulary=50, latent=4)
@@ -47,9 +48,9 @@ def test_cached_steps_over_one_shared_image_equal_the_full_pass(hcva):
     network, image, tokens, g, noise = hcva
     words = network.decoder.embed(tokens)
     full = network.generate(
-        words, g, noise, [layer.repeat(1, 3, 1, 1, 1) for layer in image]
+        words, g, noise, [layer.of_rows(torch.zeros(3, dtype=int)) for layer in image]
     ).logits
-    cache = [torch.zeros(2, 3, 2, 0, 16)] * len(image)
+    cache = [Attended(*torch.zeros(2, 3, 2, 0, 16))] * len(image)
     for at in range(8):
         word = network.decoder.embed(tokens[:, at, None], torch.tensor([at]))
         logits, cache, _ = network.generate(word, g, noise[:, at, None], image, cache)
@@ -131,6 +132,14 @@ def test_an_ablated_latent_has_no_effect(hcva, variant, heard):
     )
     changed = [name for name, one in zip("gs", redrawn, strict=True) if not torch.equal(one, usual)]
     assert "".join(changed) == heard
+
+
+@pytest.mark.parametrize("tokens", [50, 1000, 4096])
+def test_a_step_offers_exactly_the_likeliest_tokens(tokens):
+    scores = torch.randn(3, tokens)
+    scores[0, 20:40] += 9  # The best may crowd into one block.
+    for found, expected in zip(likeliest(scores), scores.topk(16), strict=True):
+        assert torch.equal(found, expected)
 
 
 def test_the_exported_swin_equals_timms(photos):

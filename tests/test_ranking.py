@@ -95,14 +95,14 @@ def test_distilled_captions_suit_their_photos_and_are_sampled_once(
         write_features(photo.features, features[photo.features.name])
     corpus = Corpus(vocabulary, photos, [], [])
 
-    def distilled(teacher, **options):
-        stage = Stage("words", epochs=1, rate=1, distilled=3, **options)
-        return distillation.distilled(teacher, corpus, stage, file).training
+    def distilled(teachers):
+        stage = Stage("words", epochs=1, rate=1, distilled=3)
+        return distillation.distilled(teachers, corpus, stage, file).training
 
-    assert distilled(network) == photos  # too few
+    assert distilled({"hcva": network}) == photos  # too few
     monkeypatch.setattr(distillation, "_FEWEST_PHOTOS", 2)
-    alone, beside = distilled(network), distilled(None, keeps_captions=True)
-    for photo, with_given in zip(alone, beside, strict=True):
+    first = distilled({"hcva": network})
+    assert distilled({}) == first
+    for photo in first:
         assert len(photo.captions) == 3
         assert photo.features.name in vocabulary.decode(photo.captions[0])
-        assert with_given.captions == photo.captions + given

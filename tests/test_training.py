@@ -141,6 +141,32 @@ def test_an_interrupted_run_ends_with_the_weights_of_an_unbroken_one(work, data,
     )
 
 
+def test_both_heads_write_the_distilled_captions_before_either_learns_them(work, data, monkeypatch):
+    events = []
+
+    def distilled(teachers, corpus, stage, file):
+        events.append(list(teachers))
+        return corpus
+
+    def fit(lesson, folder, deadline):
+        events.append(f"{folder.parent.name} {folder.name}")
+        folder.mkdir(parents=True)
+        return 1
+
+    monkeypatch.setattr("manycap.training.photo_course.distilled", distilled)
+    monkeypatch.setattr("manycap.training.train.fit", fit)
+    train(["hcva", "epspa"], data, None, work / "order", None, "tiny", "whole", None, Settings())
+    assert events[:6] == [
+        "hcva expected-words",
+        "hcva words",
+        "epspa words",
+        "epspa scst",
+        ["hcva", "epspa"],
+        "hcva latents",
+    ]
+    assert events[-1] == "epspa scst-2"
+
+
 def test_two_processes_share_a_fine_tune(work, data, bundle, photos):
     launch = [MANYCAP.with_name("torchrun"), "--nproc-per-node=2", "--no-python"]
     launch += ["--rdzv-backend=c10d", "--rdzv-endpoint=127.0.0.1:0", "--local-addr=127.0.0.1"]

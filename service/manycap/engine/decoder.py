@@ -43,7 +43,8 @@ class Decoder:
         self._sizes, self._rules = bundle.manifest.heads[head].sizes, rules
         self._read = runtime.session(read_graph, weights, may_use_int8=not reads_photos)
         self._step = runtime.session(step_graph, weights)
-        self._layers = sum(name.startswith("past_") for name in self._step.inputs)
+        past = [name for name in self._step.inputs if name.startswith("past_")]
+        self._cache = {name: name.replace("past", "present") for name in past}
         self._reads_photos = reads_photos
 
     def run(self, tasks: Sequence[Task]) -> list[list[Draft]]:
@@ -59,9 +60,9 @@ class Decoder:
         # Rows that all read one photo share one copy of its keys and values.
         shared = 1 if self._reads_photos and len(tasks) == 1 else None
         heads = self._sizes["heads"]
-        empty = np.zeros((2, 1, heads, 0, self._sizes["width"] // heads), np.float32)
+        empty = np.zeros((1, heads, 0, self._sizes["width"] // heads), np.float32)
         state = self._read.run(sources, on_host=())
-        state |= {f"past_{layer}": empty for layer in range(self._layers)}
+        state |= dict.fromkeys(self._cache, empty)
         position = 0
 
         def step(tokens: Indices, parents: Indices, groups: Indices) -> Choices:
@@ -71,8 +72,7 @@ class Decoder:
             outputs = self._step.run(
                 {**state, **inputs, "sources": source_of[groups[:shared]]}, _ON_HOST
             )
-            for layer in range(self._layers):
-                state[f"past_{layer}"] = outputs[f"present_{layer}"]
+            state.update({past: outputs[present] for past, present in self._cache.items()})
             position += 1
             return Choices(*(outputs[name] for name in _ON_HOST))
 

@@ -9,7 +9,7 @@ import onnxruntime
 from onnxruntime import InferenceSession
 
 from manycap.engine.graphs import filled_graph
-from manycap.engine.session import Session
+from manycap.engine.session import BoundSession, Session
 from manycap.engine.weights import StoredWeights
 from manycap.errors import ManycapError
 
@@ -47,7 +47,8 @@ class Runtime:
         return model.SerializeToString()
 
     def open(self, graph: bytes, threads: int = 1, arena: bool = True) -> Session:
-        return Session(self._open(graph, threads, arena), self.device)
+        session = self._open(graph, threads, arena)
+        return BoundSession(session, self.device) if self.batches else Session(session)
 
     def _open(self, graph: bytes, threads: int = 1, arena: bool = True) -> InferenceSession:
         options = onnxruntime.SessionOptions()

@@ -1,6 +1,6 @@
-"""A loaded graph. Its outputs stay on its device unless they are asked for."""
+"""A loaded graph."""
 
-from collections.abc import Collection, Mapping
+from collections.abc import Collection, Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -10,33 +10,49 @@ _FLOATS = {"tensor(float)": np.float32, "tensor(float16)": np.float16}
 
 
 class Session:
-    def __init__(self, session: InferenceSession, device: str) -> None:
-        self._session, self._device = session, device
+    def __init__(self, session: InferenceSession) -> None:
+        self._session = session
         self.inputs = {value.name: _FLOATS.get(value.type) for value in session.get_inputs()}
         self._outputs = [value.name for value in session.get_outputs()]
 
     def run(self, inputs: Mapping[str, Any], on_host: Collection[str]) -> dict[str, Any]:
         """Inputs are arrays, or outputs of an earlier call. Those `on_host` come as arrays."""
-        binding = self._session.io_binding()
-        # A binding does not keep alive the arrays that it points to.
-        arrays = {
-            name: np.ascontiguousarray(values, self.inputs[name])
+        given = {
+            name: values
+            if isinstance(values, OrtValue)
+            else np.ascontiguousarray(values, self.inputs[name])
             for name, values in inputs.items()
-            if not isinstance(values, OrtValue)
         }
+        outputs = dict(zip(self._outputs, self._computed(given, on_host), strict=True))
+        for name in on_host:
+            if outputs[name].dtype == np.float16:
+                outputs[name] = outputs[name].astype(np.float32)
+        return outputs
+
+    def _computed(self, inputs: Mapping[str, Any], on_host: Collection[str]) -> Sequence[Any]:
+        outputs: Sequence[Any] = self._session.run(self._outputs, inputs)
+        return outputs
+
+
+class BoundSession(Session):
+    """Leaves outputs on its device. On a CPU, the binding would only cost time."""
+
+    def __init__(self, session: InferenceSession, device: str) -> None:
+        super().__init__(session)
+        self._device = device
+
+    def _computed(self, inputs: Mapping[str, Any], on_host: Collection[str]) -> Sequence[Any]:
+        binding = self._session.io_binding()
         for name, values in inputs.items():
-            if name in arrays:
-                binding.bind_cpu_input(name, arrays[name])
-            else:
+            if isinstance(values, OrtValue):
                 binding.bind_ortvalue_input(name, values)
+            else:
+                binding.bind_cpu_input(name, values)
         for name in self._outputs:
             binding.bind_output(name, "cpu" if name in on_host else self._device)
         binding.synchronize_inputs()
         self._session.run_with_iobinding(binding)
-        outputs = dict(zip(self._outputs, binding.get_outputs(), strict=True))
-        for name in on_host:
-            values = outputs[name].numpy()
-            outputs[name] = values.astype(
-                np.float32 if values.dtype == np.float16 else values.dtype
-            )
-        return outputs
+        return [
+            values.numpy().copy() if name in on_host else values
+            for name, values in zip(self._outputs, binding.get_outputs(), strict=True)
+        ]

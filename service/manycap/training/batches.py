@@ -1,6 +1,5 @@
 """The batches that a stage draws from a corpus."""
 
-import math
 from collections import Counter
 from collections.abc import Sequence
 from typing import NamedTuple
@@ -71,7 +70,7 @@ def training_batches(corpus: Corpus, stage: Stage) -> CaptionBatches:
     )
     lengths = np.array([len(subjects[subject].captions[caption]) for subject, caption in rows])
     photos = round(stage.batch / (1 + stage.text_share)) if corpus.texts else stage.batch
-    steps = max(stage.min_steps, math.ceil(stage.epochs * len(weights) / photos))
+    steps = stage.steps(len(weights), photos)
     of_photos = passes(weights, steps * photos, random)
     of_text = len(weights) + passes(
         np.ones(len(rows) - len(weights)), steps * (stage.batch - photos), random

@@ -1,6 +1,7 @@
 """What training one head consists of."""
 
 from abc import ABC, abstractmethod
+from itertools import takewhile
 from pathlib import Path
 from typing import Any
 
@@ -25,12 +26,11 @@ class Course(ABC):
 
 
 def donor(head: str, run: Run, out: Path) -> CaptionNetwork | None:
-    """A trained head whose decoder a new one can start from: the run's, or else its bundle's."""
+    """A head whose decoder a new one can start from: an earlier one of the run, or the bundle's."""
     init = run.init_bundle()
     trained = [
-        load_network(other, entry, weights_file(out, other))
-        for other, entry in run.heads.items()
-        if other != head
+        load_network(other, run.heads[other], weights_file(out, other))
+        for other in takewhile(lambda other: other != head, run.heads)
     ]
     trained += [bundled_network(other, init) for other in init.manifest.heads] if init else []
     return next((one for one in trained if isinstance(one, CaptionNetwork)), None)

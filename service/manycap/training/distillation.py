@@ -1,10 +1,11 @@
-"""The best of a network's own samples, for it to learn in place of people's captions.
+"""The best of the heads' own samples, for them to learn in place of people's captions.
 
-Serving can afford to rank only a few more draws than it returns. Here it is one in four.
+Serving runs one head. Here they choose each word together, which is better than either alone.
 """
 
 import json
-from collections.abc import Iterator, Sequence
+import math
+from collections.abc import Iterator, Mapping, Sequence
 from copy import deepcopy
 from dataclasses import replace
 from pathlib import Path
@@ -24,18 +25,22 @@ from manycap.engine.weights import Floats
 from manycap.files import replacing
 from manycap.training.corpus import Corpus, Subject
 from manycap.training.features import fastest_placement
-from manycap.training.networks.decoder import CaptionNetwork, Decoder
+from manycap.training.networks.decoder import CaptionNetwork
+from manycap.training.networks.layers import Attended
 from manycap.training.recipes import Stage
 
 _PHOTOS, _PHOTOS_AT_ONCE = 18_000, 8
 _FEWEST_PHOTOS = 5000  # A network that saw few photos would pass on mostly its mistakes.
-_SAMPLES, _KEPT = 32, 8
+_SAMPLES, _KEPT = 32, 12
 _TEMPERATURE, _CHOICES = 0.75, 8
-_LONGEST, _ENOUGH_ENDED = 24, 0.98
-_BALANCE = Balance(likelihood=1.5, expected_words=1.6, redundancy=1.5)
+_SAY = {"hcva": 3, "epspa": 2}  # in each word. After SCST, epspa is too sure of itself.
+_LONGEST, _ROWS_AT_A_TIME = 22, 4
+_BALANCE = Balance(likelihood=1.5, expected_words=1.6, redundancy=2.0)
+
+Teachers = Mapping[str, CaptionNetwork]  # by head
 
 
-def distilled(network: CaptionNetwork, corpus: Corpus, stage: Stage, file: Path) -> Corpus:
+def distilled(teachers: Teachers, corpus: Corpus, stage: Stage, file: Path) -> Corpus:
     """The first stage to ask writes `file`. Later ones, of any head, learn the same samples."""
     if len(corpus.training) < _FEWEST_PHOTOS:
         return corpus
@@ -43,14 +48,13 @@ def distilled(network: CaptionNetwork, corpus: Corpus, stage: Stage, file: Path)
     shuffled = [corpus.training[at] for at in order]
     photos = sorted(shuffled, key=lambda photo: len(photo.captions) == 1)[:_PHOTOS]
     if not file.exists():
-        captions = list(_written(network, photos, corpus.vocabulary))
+        captions = list(_written(teachers, photos, corpus.vocabulary))
         with replacing(file) as partial:
             partial.write_text(json.dumps(captions))
     training = []
     for photo, samples in zip(photos, json.loads(file.read_bytes()), strict=True):
         # A barely trained network may finish no sentence.
-        own = photo.captions if stage.keeps_captions or not samples else []
-        training.append(replace(photo, captions=samples[: stage.distilled] + own))
+        training.append(replace(photo, captions=samples[: stage.distilled] or photo.captions))
     return replace(corpus, training=training)
 
 
@@ -86,32 +90,55 @@ class Chooser:
 
 @torch.inference_mode()
 def _written(
-    network: CaptionNetwork, photos: Sequence[Subject], vocabulary: Vocabulary
+    teachers: Teachers, photos: Sequence[Subject], vocabulary: Vocabulary
 ) -> Iterator[list[list[int]]]:
-    choose, (device, precision) = Chooser(network, vocabulary), fastest_placement()
-    teacher = deepcopy(network).eval().to(device, precision)
+    choose = Chooser(next(iter(teachers.values())), vocabulary)
+    device, precision = fastest_placement()
+    teachers = {head: deepcopy(one).eval().to(device, precision) for head, one in teachers.items()}
     for start in track(range(0, len(photos), _PHOTOS_AT_ONCE), "Sampling captions"):
         torch.manual_seed(start)
         files = [photo.features for photo in photos[start : start + _PHOTOS_AT_ONCE]]
         features = np.array([read_features(file) for file in files if file], np.float32)
-        regions = teacher.encode(torch.from_numpy(features).to(device, precision))
-        samples, log_probs = sample(teacher.decoder, teacher.decoder.remember(regions), _SAMPLES)
+        samples, log_probs = sample(teachers, torch.from_numpy(features).to(device, precision))
         yield from map(choose, features, samples.tolist(), log_probs.tolist())
 
 
-def sample(decoder: Decoder, image: Sequence[Tensor], count: int) -> tuple[Tensor, Tensor]:
+def sample(teachers: Teachers, features: Tensor) -> tuple[Tensor, Tensor]:
     """Targets, [photo, sample, position], and their log-probabilities. Some may have no end."""
-    photos = image[0].shape[1]
-    token = torch.full((photos * count, 1), BOUNDARY, device=image[0].device)
-    ended, cache, tokens, log_probs = token != BOUNDARY, list[Tensor](), [], []
-    for position in torch.arange(_LONGEST, device=token.device):
-        logits, cache, _ = decoder(decoder.embed(token, position), image, cache)
-        chances, choices = logits[:, 0].softmax(-1).topk(_CHOICES)
+    decoders = [one.decoder for one in teachers.values()]
+    images = [one.decoder.remember(one.encode(features)) for one in teachers.values()]
+    shares = [_SAY[head] / sum(_SAY[one] for one in teachers) for head in teachers]
+    caches: list[list[Attended]] = [[] for _ in teachers]
+    shape, device = (len(features), _SAMPLES), features.device
+    rows = torch.arange(shape[0] * shape[1], device=device)
+    targets = torch.full((len(rows), _LONGEST), PADDING, device=device)
+    log_probs, ended = torch.zeros(len(rows), device=device), rows < 0
+    token = torch.full((len(rows), 1), BOUNDARY, device=device)
+    for position in torch.arange(_LONGEST, device=device):
+        decoded = [
+            decoder(decoder.embed(token, position), image, cache)
+            for decoder, image, cache in zip(decoders, images, caches, strict=True)
+        ]
+        logits = torch.stack(
+            [one.logits[:, 0] * share for one, share in zip(decoded, shares, strict=True)]
+        ).sum(0)
+        chances, choices = logits.softmax(-1).topk(_CHOICES)
         drawn = torch.multinomial(chances.float() ** (1 / _TEMPERATURE), 1)
-        token = choices.gather(1, drawn)
-        tokens.append(token.masked_fill(ended, PADDING))
-        log_probs.append(chances.gather(1, drawn).float().log().masked_fill(ended, 0))
-        if (ended := ended | (token == BOUNDARY)).float().mean() > _ENOUGH_ENDED:
+        token, caches = choices.gather(1, drawn), [one.cache for one in decoded]
+        targets[rows, position] = token[:, 0].masked_fill(ended, PADDING)
+        log_probs[rows] += chances.gather(1, drawn)[:, 0].float().log().masked_fill(ended, 0)
+        ended = ended | (token[:, 0] == BOUNDARY)
+        if not len(kept := _worth_running(ended.view(shape[0], -1))):
             break
-    shape = (photos, count, -1)
-    return torch.cat(tokens, 1).view(shape), torch.cat(log_probs, 1).view(shape).sum(-1)
+        if len(kept) < len(rows):
+            rows, token, ended = rows[kept], token[kept], ended[kept]
+            caches = [[layer.of_rows(kept) for layer in cache] for cache in caches]
+    return targets.unflatten(0, shape), log_probs.view(shape)
+
+
+def _worth_running(ended: Tensor) -> Tensor:
+    """As many rows of each photo, so that they share its image, in a few compiled sizes."""
+    photos, samples = ended.shape
+    count = math.ceil(int((~ended).sum(1).max()) / _ROWS_AT_A_TIME) * _ROWS_AT_A_TIME
+    places = ended.byte().argsort(dim=1, stable=True)[:, :count]
+    return (places + samples * torch.arange(photos, device=ended.device)[:, None]).flatten()

@@ -10,6 +10,7 @@ import onnx
 import onnxscript.optimizer
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import embedding
 
 from manycap.engine.feature_cache import FEATURE_WIDTH, REGIONS
 from manycap.engine.images import SIDE
@@ -18,9 +19,10 @@ from manycap.training.heads import Network
 from manycap.training.networks.decoder import CaptionNetwork, Decoded
 from manycap.training.networks.drgcap import Drgcap, Source
 from manycap.training.networks.hcva import Gaussian, Hcva
-from manycap.training.networks.layers import Sizes
+from manycap.training.networks.layers import Attended, Sizes
 
 _CHOICES = 16  # More than the widest beam, to leave room for tokens that the rules bar.
+_BLOCK = 32  # tokens
 _G_PRIOR = ("g_mean", "g_log_deviation")
 _SOURCE = ("source_tokens", "source_style", "source_keys")
 
@@ -78,7 +80,7 @@ class StepGraph(Graph):
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         logits, cache, attention = self._decode(inputs)
-        log_probs, choices = logits[:, 0].log_softmax(-1).topk(_CHOICES)
+        log_probs, choices = likeliest(logits[:, 0].log_softmax(-1))
         looks = torch.cat(attention, 1).mean(1).flatten(0, 1)  # over layers and heads
         return _step_outputs(log_probs, choices, looks, cache)
 
@@ -128,8 +130,8 @@ class RestyleStepGraph(Graph):
             Source(tokens, style, keys, _chosen("text", inputs, sources)),
             _chosen("past", inputs, inputs["parents"]),
         )
-        likeliest, choices = probabilities[:, 0].topk(_CHOICES)
-        return _step_outputs((likeliest + 1e-7).log(), choices, pointer[:, 0], cache)
+        chances, choices = likeliest(probabilities[:, 0])
+        return _step_outputs((chances + 1e-7).log(), choices, pointer[:, 0], cache)
 
 
 def graphs_of(network: Network) -> tuple[Graph, Graph]:
@@ -141,32 +143,46 @@ def graphs_of(network: Network) -> tuple[Graph, Graph]:
 
 def _step_example(sizes: Sizes, layers: int, rows: int, position: int) -> dict[str, Tensor]:
     """`parents` names the row of the step before that each row continues."""
-    shape = (2, rows + 2, sizes.heads, position, sizes.width // sizes.heads)
+    shape = (rows + 2, sizes.heads, position, sizes.width // sizes.heads)
     return {
         "tokens": torch.randint(sizes.vocabulary, (rows,)),
         "parents": torch.randint(rows + 2, (rows,)),
         "position": torch.tensor([position]),
-        **_numbered("past", [torch.randn(shape) for _ in range(layers)]),
+        **_numbered("past", [Attended(*torch.randn(2, *shape)) for _ in range(layers)]),
     }
 
 
 def _step_outputs(
-    log_probs: Tensor, choices: Tensor, attention: Tensor, cache: Sequence[Tensor]
+    log_probs: Tensor, choices: Tensor, attention: Tensor, cache: Sequence[Attended]
 ) -> dict[str, Tensor]:
     named = {"log_probs": log_probs, "choices": choices, "attention": attention}
     return named | _numbered("present", cache)
 
 
-def _chosen(prefix: str, tensors: dict[str, Tensor], rows: Tensor) -> list[Tensor]:
-    return [keys_and_values.index_select(1, rows) for keys_and_values in _listed(prefix, tensors)]
+def likeliest(scores: Tensor) -> tuple[Tensor, Tensor]:
+    """`topk` in half the time: the highest scores lie in the blocks with the highest peaks."""
+    rows, tokens = scores.shape
+    if tokens % _BLOCK or tokens <= _CHOICES * _BLOCK:
+        return scores.topk(_CHOICES)
+    best = scores.unflatten(1, (-1, _BLOCK)).amax(2).topk(_CHOICES, sorted=False).indices
+    blocks = best + torch.arange(rows)[:, None] * (tokens // _BLOCK)
+    highest, places = embedding(blocks, scores.reshape(-1, _BLOCK)).flatten(1).topk(_CHOICES)
+    candidates = best[..., None] * _BLOCK + torch.arange(_BLOCK)
+    return highest, candidates.flatten(1).gather(1, places)
 
 
-def _numbered(prefix: str, tensors: Sequence[Tensor]) -> dict[str, Tensor]:
-    return {f"{prefix}_{layer}": tensor for layer, tensor in enumerate(tensors)}
+def _chosen(prefix: str, tensors: dict[str, Tensor], rows: Tensor) -> list[Attended]:
+    return [layer.of_rows(rows) for layer in _listed(prefix, tensors)]
 
 
-def _listed(prefix: str, tensors: dict[str, Tensor]) -> list[Tensor]:
-    return [tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}_")]
+def _numbered(prefix: str, layers: Sequence[Attended]) -> dict[str, Tensor]:
+    tensors = (tensor for layer in layers for tensor in layer)
+    return {f"{prefix}_{number}": tensor for number, tensor in enumerate(tensors)}
+
+
+def _listed(prefix: str, tensors: dict[str, Tensor]) -> list[Attended]:
+    found = [tensor for name, tensor in tensors.items() if name.startswith(f"{prefix}_")]
+    return list(map(Attended, found[::2], found[1::2]))
 
 
 @torch.no_grad()

@@ -23,8 +23,11 @@ from manycap.training.tasks.words import WordsTask
 
 
 class PhotoCourse(Course):
-    def __init__(self, head: str, run: Run, out: Path, corpus: Corpus) -> None:
-        self.corpus, self.samples_file = corpus, out / "distilled.json"
+    def __init__(
+        self, head: str, run: Run, out: Path, corpus: Corpus, teachers: dict[str, CaptionNetwork]
+    ) -> None:
+        """A head that starts from scratch joins `teachers`."""
+        self.corpus, self.teachers, self.samples_file = corpus, teachers, out / "distilled.json"
         self.facts = {"photos": len(corpus.training), "text_only_photos": len(corpus.texts)}
         recipe = PRESETS[run.preset][head]
         if init := run.init_bundle():
@@ -35,8 +38,9 @@ class PhotoCourse(Course):
         variant = run.variant if run.variant in ABLATIONS.get(head, ()) else "whole"
         sizes = replace(recipe.sizes, vocabulary=len(corpus.vocabulary.pieces), variant=variant)
         self.network, self.stages = NETWORKS[head](sizes), recipe.stages
+        teachers[head] = cast(CaptionNetwork, self.network)
         if trained := donor(head, run, out):
-            cast(CaptionNetwork, self.network).start_from(trained)
+            teachers[head].start_from(trained)
             self.stages = tuple(one for one in self.stages if one.task != "expected-words")
 
     def lesson(self, stage: Stage) -> Lesson:
@@ -46,7 +50,7 @@ class PhotoCourse(Course):
             return Lesson(task, *word_batches(corpus, stage))
         if stage.distilled:
             with in_turn():
-                corpus = distilled(network, corpus, stage, self.samples_file)
+                corpus = distilled(self.teachers, corpus, stage, self.samples_file)
         return caption_lesson(network, stage, corpus)
 
     def can_serve_after(self, stage: Stage) -> bool:

@@ -1,5 +1,6 @@
 """What to train and for how long."""
 
+import math
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -15,11 +16,13 @@ class Stage:
     text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
     distilled: int = 0  # of a photo's best samples, to learn in place of its captions
-    keeps_captions: bool = False  # beside those samples
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
     classifier_weight: float = 0.0  # of the classifier's loss on what DRGCap writes
+
+    def steps(self, examples: int, per_step: int) -> int:
+        return max(self.min_steps, math.ceil(self.epochs * examples / per_step))
 
 
 @dataclass(frozen=True)
@@ -38,27 +41,25 @@ ABLATIONS = {
 _SMALL = Sizes(width=256, heads=4, encoder_layers=1, decoder_layers=3, vocabulary=4096)
 _EXPECTED_WORDS = Stage("expected-words", epochs=10, rate=2e-3)
 _MORE_EXPECTED_WORDS = replace(_EXPECTED_WORDS, rate=1e-3, batch=64)
-_WIDER = (0.42, 0.13)
 _DEFAULT = {
     "hcva": Recipe(
         _SMALL,
         stages=(
             _EXPECTED_WORDS,
             Stage("words", epochs=5.5, rate=3e-3, text_share=1.2),
-            Stage("latents", epochs=1.2, rate=1.5e-3, batch=128, distilled=8, min_steps=800),
             Stage(
                 "latents",
-                epochs=0.55,
-                rate=8e-4,
+                epochs=2.1,
+                rate=1.5e-3,
                 batch=128,
-                distilled=8,
-                keeps_captions=True,
-                kl_targets=_WIDER,
+                distilled=12,
+                min_steps=800,
+                kl_targets=(0.55, 0.13),
             ),
         ),
         fine_tuning=(
             _MORE_EXPECTED_WORDS,
-            Stage("latents", epochs=4, rate=1e-3, batch=64, kl_targets=_WIDER),
+            Stage("latents", epochs=4, rate=1e-3, batch=64, kl_targets=(0.42, 0.13)),
         ),
     ),
     "epspa": Recipe(

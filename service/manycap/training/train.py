@@ -6,6 +6,7 @@ import os
 import shutil
 import time
 from dataclasses import asdict
+from functools import cache
 from pathlib import Path
 
 import torch
@@ -20,6 +21,7 @@ from manycap.training.corpus import load_corpus
 from manycap.training.course import Course
 from manycap.training.fit import fit
 from manycap.training.heads import NETWORKS, load_weights, save_float_weights
+from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.photo_course import PhotoCourse
 from manycap.training.processes import in_turn, is_first
 from manycap.training.recipes import ABLATIONS, PRESETS
@@ -87,20 +89,27 @@ def train(
         elif not (out / CONFIDENCE).exists():
             fit_confidence(corpus, 24 if preset == "tiny" else 900, settings).save(out / CONFIDENCE)
 
+    teachers: dict[str, CaptionNetwork] = {}
+
+    @cache
     def course(head: str) -> Course:
         torch.manual_seed(0)
         if head == "drgcap":
             return StyleCourse(run, out, styles)
-        return PhotoCourse(head, run, out, corpus)
+        return PhotoCourse(head, run, out, corpus, teachers)
 
     torch.set_flush_denormal(True)  # Probabilities near zero are very slow on some CPUs.
     deadline = time.monotonic() + (math.inf if max_minutes is None else 60 * max_minutes)
-    return all(_take(course(head), head, run, out, deadline) for head in heads)
+    # The photo heads write the distilled captions together, so each first gets as far as those.
+    parts = [(head, False) for head in heads if head != "drgcap"] + [(head, True) for head in heads]
+    return all(_take(course(head), head, run, out, deadline, whole) for head, whole in parts)
 
 
-def _take(course: Course, head: str, run: Run, out: Path, deadline: float) -> bool:
+def _take(course: Course, head: str, run: Run, out: Path, deadline: float, whole: bool) -> bool:
     network = course.network
     for number, stage in enumerate(course.stages):
+        if stage.distilled and not whole:
+            break
         repeats = sum(earlier.task == stage.task for earlier in course.stages[:number])
         folder = out / head / (f"{stage.task}-{repeats + 1}" if repeats else stage.task)
         if (finished := folder / "weights.safetensors").exists():

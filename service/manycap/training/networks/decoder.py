@@ -10,6 +10,7 @@ from manycap.engine.feature_cache import FEATURE_WIDTH
 from manycap.engine.vocabulary import BOUNDARY, PADDING
 from manycap.training.networks.expected_words import ExpectedWords
 from manycap.training.networks.layers import (
+    Attended,
     ChannelDropout,
     CrossAttention,
     FeedForward,
@@ -21,7 +22,7 @@ from manycap.training.networks.layers import (
 
 class Decoded(NamedTuple):
     logits: Tensor  # [row, position, token]
-    cache: list[Tensor]
+    cache: list[Attended]
     attention: list[Tensor]  # a layer each: [photo, head, row and position, region]
 
 
@@ -44,13 +45,15 @@ class Decoder(nn.Module):
             positions = torch.arange(tokens.shape[1], device=tokens.device)
         return (self.tokens(tokens) + self.positions(positions)) * self.scale
 
-    def remember(self, regions: Tensor) -> list[Tensor]:
+    def remember(self, regions: Tensor) -> list[Attended]:
         return [
             cast(CrossAttention, layer).attention.remember(regions)
             for layer in self.cross_attentions
         ]
 
-    def forward(self, x: Tensor, image: Sequence[Tensor], cache: Sequence[Tensor] = ()) -> Decoded:
+    def forward(
+        self, x: Tensor, image: Sequence[Attended], cache: Sequence[Attended] = ()
+    ) -> Decoded:
         """Decodes whole captions or, given a `cache`, the one position that follows it."""
         x, extended, attention = self.states(x, image, cache)
         return Decoded(nn.functional.linear(x, self.tokens.weight), extended, attention)
@@ -58,10 +61,10 @@ class Decoder(nn.Module):
     def states(
         self,
         x: Tensor,
-        image: Sequence[Tensor],
-        cache: Sequence[Tensor] = (),
+        image: Sequence[Attended],
+        cache: Sequence[Attended] = (),
         padding: Tensor | None = None,
-    ) -> tuple[Tensor, list[Tensor], list[Tensor]]:
+    ) -> tuple[Tensor, list[Attended], list[Tensor]]:
         mask = None if cache else future_mask(x)
         extended, attention = [], []
         for layer, feed in enumerate(self.feed_forwards):
@@ -97,7 +100,7 @@ class CaptionNetwork(nn.Module):
         """Returns [photo, region, width]: every region, or those that `kept` lists."""
         raise NotImplementedError
 
-    def remember(self, regions: Tensor) -> list[Tensor]:
+    def remember(self, regions: Tensor) -> list[Attended]:
         """The image's keys and values for each layer that reads it."""
         return self.decoder.remember(regions)
 

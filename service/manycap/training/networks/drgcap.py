@@ -9,7 +9,7 @@ from torch import Tensor, nn
 
 from manycap.engine.vocabulary import BOUNDARY, PADDING
 from manycap.training.networks.decoder import Decoder
-from manycap.training.networks.layers import Encoder, Sizes
+from manycap.training.networks.layers import Attended, Encoder, Sizes
 
 FACTUAL = (
     0  # The style of a plain caption. The others count from 1, in the order of `sizes.styles`.
@@ -67,12 +67,12 @@ class Source(NamedTuple):
     tokens: Tensor  # [row, source]
     style: Tensor  # [row], or [1] for all rows
     keys: Tensor  # [row, source, width], for copying
-    layers: Sequence[Tensor]
+    layers: Sequence[Attended]
 
 
 class Written(NamedTuple):
     probabilities: Tensor  # [row, position, token]
-    cache: list[Tensor]
+    cache: list[Attended]
     pointer: Tensor  # [row, position, source]
 
 
@@ -96,7 +96,7 @@ class Generator(nn.Module):
         keys = self._adapted(self.encoder(x, (tokens == PADDING)[:, None, None]), style)
         return Source(tokens, style, keys, self.decoder.remember(keys))
 
-    def write(self, embedded: Tensor, source: Source, cache: Sequence[Tensor] = ()) -> Written:
+    def write(self, embedded: Tensor, source: Source, cache: Sequence[Attended] = ()) -> Written:
         """One softmax covers the vocabulary and the source, so rare words can be copied."""
         padding = (source.tokens == PADDING)[:, None]
         x = embedded + self._style_token(source.style)

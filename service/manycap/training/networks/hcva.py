@@ -14,6 +14,7 @@ from manycap.training.networks.decoder import (
     inputs_for,
 )
 from manycap.training.networks.layers import (
+    Attended,
     Attention,
     CrossAttention,
     Encoder,
@@ -108,13 +109,13 @@ class SequentialNetwork(nn.Module):
         nn.init.normal_(self.from_g.weight, std=0.02)
 
     def prior(
-        self, previous: Tensor, g: Tensor, image: Tensor, past: Tensor | None = None
-    ) -> tuple[Gaussian, Tensor]:
+        self, previous: Tensor, g: Tensor, image: Attended, past: Attended | None = None
+    ) -> tuple[Gaussian, Attended]:
         mask = future_mask(previous) if past is None else None
         x, memory = self.prior_attention(previous + self.from_g(g), mask, past)
         return self.prior_head(self.cross_attention(x, image)[0]), memory
 
-    def offset(self, caption: Tensor, g: Tensor, image: Tensor, padding: Tensor) -> Gaussian:
+    def offset(self, caption: Tensor, g: Tensor, image: Attended, padding: Tensor) -> Gaussian:
         x, _ = self.posterior_attention(caption + self.from_g(g), padding)
         return self.posterior_head(self.cross_attention(x, image)[0])
 
@@ -144,7 +145,7 @@ class Hcva(CaptionNetwork):
     def encode(self, features: Tensor, kept: Tensor | None = None) -> Tensor:
         return self.encoder(self.project(features if kept is None else features[:, kept]))
 
-    def remember(self, regions: Tensor) -> list[Tensor]:
+    def remember(self, regions: Tensor) -> list[Attended]:
         """The image's keys and values for each decoder layer, then for S-CVEN."""
         attention = self.sequential_network.cross_attention.attention
         return [*self.decoder.remember(regions), attention.remember(regions)]
@@ -173,8 +174,8 @@ class Hcva(CaptionNetwork):
         previous: Tensor,  # embedded tokens, [row, position, width]
         g: Tensor,  # [row, 1, latent]
         noise: Tensor,  # for s, [row, position, latent]
-        image: Sequence[Tensor],
-        cache: Sequence[Tensor] = (),
+        image: Sequence[Attended],
+        cache: Sequence[Attended] = (),
     ) -> Decoded:
         """The prior branch and the decoder: all that serving runs."""
         g, past = self._heard("g", g), cache[-1] if cache else None

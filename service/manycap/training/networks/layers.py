@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import NamedTuple
 
 import torch
 from torch import Tensor, nn
@@ -34,6 +35,19 @@ class ChannelDropout(nn.Dropout):
         return input * super().forward(torch.ones_like(input[:, :1])) if self.training else input
 
 
+class Attended(NamedTuple):
+    """What attention reads: [batch, head, source, channel] each."""
+
+    keys: Tensor
+    values: Tensor
+
+    def of_rows(self, rows: Tensor) -> "Attended":
+        return Attended(*(part.index_select(0, rows) for part in self))
+
+    def followed_by(self, later: "Attended") -> "Attended":
+        return Attended(*(torch.cat(parts, 2) for parts in zip(self, later, strict=True)))
+
+
 class Attention(nn.Module):
     """Multi-head attention, with keys and values computed apart so that they can be kept."""
 
@@ -44,19 +58,19 @@ class Attention(nn.Module):
         self.key_value = nn.Linear(sizes.width, 2 * sizes.width)
         self.output = nn.Linear(sizes.width, sizes.width)
 
-    def remember(self, source: Tensor) -> Tensor:
-        pairs = self.key_value(source).unflatten(-1, (2, self.heads, -1))
-        return pairs.permute(2, 0, 3, 1, 4).contiguous()  # [key or value, batch, head, source, dim]
+    def remember(self, source: Tensor) -> Attended:
+        both = self.key_value(source).unflatten(-1, (2 * self.heads, -1)).transpose(1, 2)
+        return Attended(*(part.contiguous() for part in both.split(self.heads, 1)))
 
     def forward(
-        self, x: Tensor, memory: Tensor, mask: Tensor | None = None
+        self, x: Tensor, memory: Attended, mask: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         """Returns the output and the weights. `mask` is true where attention is barred.
 
         `memory` may have a smaller batch than `x`: then each entry serves a run of adjacent rows,
         which is how all of a photo's captions share one copy of its keys and values.
         """
-        keys, values = memory.unbind()
+        keys, values = memory
         queries = self.query(x).reshape(keys.shape[0], -1, self.heads, keys.shape[-1])
         scores = queries.transpose(1, 2) @ keys.transpose(2, 3) * keys.shape[-1] ** -0.5
         if mask is not None:
@@ -75,13 +89,13 @@ class SelfAttention(nn.Module):
         self.dropout = ChannelDropout(sizes.dropout)
 
     def forward(
-        self, x: Tensor, mask: Tensor | None = None, past: Tensor | None = None
-    ) -> tuple[Tensor, Tensor]:
+        self, x: Tensor, mask: Tensor | None = None, past: Attended | None = None
+    ) -> tuple[Tensor, Attended]:
         """Returns the output, and `past` extended by the keys and values of `x`."""
         normal = self.norm(x)
         memory = self.attention.remember(normal)
         if past is not None:
-            memory = torch.cat([past, memory], dim=3)
+            memory = past.followed_by(memory)
         return x + self.dropout(self.attention(normal, memory, mask)[0]), memory
 
 
@@ -95,7 +109,7 @@ class CrossAttention(nn.Module):
         self.dropout = ChannelDropout(sizes.dropout)
 
     def forward(
-        self, x: Tensor, image: Tensor, mask: Tensor | None = None
+        self, x: Tensor, image: Attended, mask: Tensor | None = None
     ) -> tuple[Tensor, Tensor]:
         read, weights = self.attention(self.norm(x), image, mask)
         return x + self.dropout(read), weights

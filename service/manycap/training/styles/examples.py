@@ -1,7 +1,6 @@
 """What each of DRGCap's stages trains on."""
 
 import itertools
-import math
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
 from random import Random
@@ -95,7 +94,7 @@ class Examples:
     def for_content(self) -> tuple[SentenceBatches, SentenceBatches]:
         """Plain captions with a part cut out, to be put back in the right place."""
         captions = self.corpus.factual + self.corpus.other_factual
-        count = self._steps(len(captions), self.stage.batch) * self.stage.batch
+        count = self.stage.steps(len(captions), self.stage.batch) * self.stage.batch
         return self._batches(list(itertools.islice(self._cut(captions), count)), [])
 
     def for_restyling(
@@ -172,13 +171,10 @@ class Examples:
     ) -> list[Example]:
         share = round(self.stage.batch / (1 + self.stage.text_share))
         examples: list[Example] = []
-        for _ in range(self._steps(epoch, share)):
+        for _ in range(self.stage.steps(epoch, share)):
             batch = itertools.chain(itertools.islice(styled, share), plain, styled)
             examples += itertools.islice(batch, self.stage.batch)
         return examples
-
-    def _steps(self, epoch: int, per_batch: int) -> int:
-        return max(self.stage.min_steps, math.ceil(self.stage.epochs * epoch / per_batch))
 
     def _endless(self, items: Sequence[_Item]) -> Iterator[_Item]:
         while items:

@@ -1,6 +1,5 @@
 """Teaches the expected words: for each token, the share of a photo's captions that hold it."""
 
-import math
 from collections.abc import Sequence
 
 import numpy as np
@@ -39,7 +38,7 @@ class WordBatches(Dataset[WordBatch]):
 def word_batches(corpus: Corpus, stage: Stage) -> tuple[WordBatches, WordBatches]:
     """A photo with more captions has surer shares, and comes round more often."""
     weights = np.sqrt([len(photo.captions) for photo in corpus.training])
-    steps = max(stage.min_steps, math.ceil(stage.epochs * len(weights) / stage.batch))
+    steps = stage.steps(len(weights), stage.batch)
     order = passes(weights, steps * stage.batch, np.random.default_rng(0))
     held_out, tokens = np.arange(len(corpus.validation)), len(corpus.vocabulary.pieces)
     checks = [held_out[start : start + stage.batch] for start in held_out[:: stage.batch]]

@@ -17,6 +17,7 @@ from manycap.training.networks.decoder import (
     cross_entropy,
     inputs_for,
 )
+from manycap.training.networks.layers import Attended
 from manycap.training.recipes import Stage
 from manycap.training.tasks.base import Task
 
@@ -87,15 +88,15 @@ class ScstTask(Task[CaptionNetwork]):
 
 
 @torch.no_grad()
-def beam_search(decoder: Decoder, image: Sequence[Tensor], beam: int) -> Tensor:
+def beam_search(decoder: Decoder, image: Sequence[Attended], beam: int) -> Tensor:
     """Returns targets, [photo, beam, position]."""
-    photos, device = image[0].shape[1], image[0].device
+    photos, device = len(image[0].keys), image[0].keys.device
     first_rows = torch.arange(photos, device=device)[:, None] * beam
     found = torch.full((photos * beam, 1), BOUNDARY, device=device)
     scores = torch.full((photos, beam), -torch.inf, device=device)
     scores[:, 0] = 0
     ended = torch.zeros(photos * beam, dtype=torch.bool, device=device)
-    cache: list[Tensor] = []
+    cache: list[Attended] = []
     for position in torch.arange(_LONGEST, device=device):
         logits, cache, _ = decoder(
             decoder.embed(found[:, -1:].clamp(min=0), position), image, cache
@@ -106,7 +107,7 @@ def beam_search(decoder: Decoder, image: Sequence[Tensor], beam: int) -> Tensor:
         scores, best = (scores.view(-1, 1) + log_probs).view(photos, -1).topk(beam)
         parents = (first_rows + best // beam).flatten()
         found = torch.cat([found[parents], tokens.view(photos, -1).gather(1, best).view(-1, 1)], 1)
-        cache = [layer.index_select(1, parents) for layer in cache]
+        cache = [layer.of_rows(parents) for layer in cache]
         if (ended := found[:, -1] <= BOUNDARY).all():
             break
     return found[:, 1:].unflatten(0, (photos, beam))

@@ -6,6 +6,7 @@ from torch import Tensor, nn
 from manycap.engine.vocabulary import BOUNDARY, PADDING
 from manycap.training.networks.decoder import inputs_for, negative_log
 from manycap.training.networks.drgcap import FACTUAL, Drgcap, Source
+from manycap.training.networks.layers import Attended
 from manycap.training.styles.examples import SentenceBatch
 from manycap.training.tasks.base import Task
 
@@ -69,7 +70,7 @@ class RestyleTask(Task[Drgcap]):
 
     @torch.no_grad()
     def _greedy(self, source: Source) -> Tensor:
-        generator, cache, written = self.network.generator, list[Tensor](), []
+        generator, cache, written = self.network.generator, list[Attended](), []
         token = torch.full_like(source.tokens[:, :1], BOUNDARY)
         ended = torch.zeros_like(token, dtype=torch.bool)
         for at in range(min(source.tokens.shape[1] + _LONGER_BY, self.network.sizes.max_tokens)):
