@@ -18,6 +18,11 @@ def summary(features: Floats | NDArray[np.float16]) -> Floats:
     return mean / np.linalg.norm(mean)
 
 
+def sigmoid(logits: Floats) -> Floats:
+    chances: Floats = (1 + np.tanh(logits / 2)) / 2  # `exp` would overflow.
+    return chances
+
+
 @dataclass(frozen=True)
 class Confidence:
     weights: Floats  # of a logistic regression that tells photos from other images
@@ -36,6 +41,6 @@ class Confidence:
 
     def __call__(self, features: Floats) -> float:
         vector = summary(features)
-        is_photo = 0.5 + 0.5 * np.tanh((vector @ self.weights + self.bias.item()) / 2)
+        is_photo = sigmoid(vector @ self.weights + self.bias.item())
         similarity = np.einsum("pc,c->p", self.prototypes, vector).max()
         return float(is_photo * np.interp(similarity, self.similarities, self.levels))

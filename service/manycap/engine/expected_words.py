@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from manycap.engine.confidence import summary
+from manycap.engine.confidence import sigmoid, summary
 from manycap.engine.vocabulary import Vocabulary
 from manycap.engine.weights import Floats, StoredWeights
 
@@ -29,8 +29,7 @@ class ExpectedWords:
         narrow = _linear(hidden, *self._narrow)
         logits = _linear(narrow, *(part[tokens] for part in self._tokens))
         starts = np.cumsum([0, *map(len, spellings[:-1])])
-        chances: Floats = (1 + np.tanh(np.minimum.reduceat(logits, starts) / 2)) / 2
-        return chances
+        return sigmoid(np.minimum.reduceat(logits, starts))
 
 
 def _linear(x: Floats, weight: Floats, bias: Floats) -> Floats:
