@@ -24,7 +24,7 @@ from manycap.errors import BadQuery
 # Phrases to try in each round, shared out among the captions that have no good version yet.
 _ROUNDS = (5, 10, 24)
 # The seed passes over some phrases, and the commonest most, so that none wins every time.
-_PASSED_OVER, _COMMON_PASSED_OVER, _COMMON = 0.4, 0.72, 0.05
+_PASSED_OVER, _COMMON_PASSED_OVER, _COMMON = 0.6, 0.82, 0.05
 _SPARE_FACTUAL = 8
 _MARGIN = 3.0  # in nats. Most tokens are plain copies, and need no second beam.
 _MIN_KEPT = 0.6  # of the factual caption's content words
