@@ -95,14 +95,17 @@ def test_distilled_captions_suit_their_photos_and_are_sampled_once(
         write_features(photo.features, features[photo.features.name])
     corpus = Corpus(vocabulary, photos, [], [])
 
-    def distilled(teachers):
-        stage = Stage("words", epochs=1, rate=1, distilled=3)
+    def distilled(teachers, task="words"):
+        stage = Stage(task, epochs=1, rate=1, distilled=3)
         return distillation.distilled(teachers, corpus, stage, file).training
 
     assert distilled({"hcva": network}) == photos  # too few
     monkeypatch.setattr(distillation, "_FEWEST_PHOTOS", 2)
     first = distilled({"hcva": network})
     assert distilled({}) == first
+    assert [one.captions for one in distilled({}, "scst")] == [
+        given + one.captions for one in first
+    ]
     for photo in first:
         assert len(photo.captions) == 3
         assert photo.features.name in vocabulary.decode(photo.captions[0])

@@ -1,4 +1,4 @@
-"""The best of the heads' own samples, for them to learn in place of people's captions.
+"""The best of the heads' own samples, for them to learn from.
 
 Serving runs one head. Here they choose each word together, which is better than either alone.
 """
@@ -53,8 +53,9 @@ def distilled(teachers: Teachers, corpus: Corpus, stage: Stage, file: Path) -> C
             partial.write_text(json.dumps(captions))
     training = []
     for photo, samples in zip(photos, json.loads(file.read_bytes()), strict=True):
-        # A barely trained network may finish no sentence.
-        training.append(replace(photo, captions=samples[: stage.distilled] or photo.captions))
+        # SCST adds them to its references. A barely trained network may finish no sentence.
+        own = photo.captions if stage.task == "scst" or not samples else []
+        training.append(replace(photo, captions=own + samples[: stage.distilled]))
     return replace(corpus, training=training)
 
 

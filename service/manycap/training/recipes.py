@@ -15,7 +15,9 @@ class Stage:
     batch: int = 256
     text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
-    distilled: int = 0  # of a photo's best samples, to learn in place of its captions
+    distilled: int = (
+        0  # of a photo's best samples: in place of its captions, or beside them in SCST
+    )
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
@@ -70,6 +72,7 @@ _DEFAULT = {
             Stage("scst", epochs=0.42, rate=8e-5, batch=32, lone_weight=0.4),
             Stage("words", epochs=0.35, rate=2.5e-4, batch=128, distilled=3, min_steps=150),
             Stage("scst", epochs=0.12, rate=1e-4, batch=32, lone_weight=0.4),
+            Stage("scst", epochs=0.035, rate=1.2e-4, batch=32, distilled=12),
         ),
         fine_tuning=(_MORE_EXPECTED_WORDS, Stage("words", epochs=4, rate=1e-3, batch=64)),
     ),

@@ -33,7 +33,7 @@ class Hcva(PhotoHead):
         random, beam = np.random.default_rng(query.seed), query.beam or self.default_beam
         temperature = TEMPERATURE if query.temperature is None else query.temperature
         # Spare draws replace duplicates without a second round, vote, and let the worst be dropped.
-        count, most = math.ceil(1.25 * query.n) + 8, _TRIES_PER_CAPTION * query.n
+        count, most = math.ceil(1.5 * query.n) + 9, _TRIES_PER_CAPTION * query.n
         count, tries = (count, max(count, most)) if temperature else (1, 1)
         drawn, sentences = 0, list[Sentence]()
         while (count := min(count, tries - drawn, _MOST_AT_ONCE)) > 0:
