@@ -85,7 +85,12 @@ class Drgcap(Head):
     ) -> Decoding[list[Caption]]:
         """As many of them as `taken` lacks of `n`, best first, in the query's style."""
         assert query.style is not None
-        memory, random = self.memory.styles[query.style], np.random.default_rng(query.seed)
+        assert query.seed is not None
+        memory = self.memory.styles[query.style]
+        # By the seed alone, a folder of like photos would pass over the same phrases throughout.
+        random = np.random.default_rng(
+            [query.seed, *"".join(one.text for one in captions).encode()]
+        )
         chosen: dict[str, _Version] = {}
         wanted, seen = query.n - len(taken), {plain_words(one.text) for one in taken}
         offered: set[tuple[int, ...]] = set()
