@@ -15,9 +15,7 @@ class Stage:
     batch: int = 256
     text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
-    distilled: int = (
-        0  # of a photo's best samples: in place of its captions, or beside them in SCST
-    )
+    distilled: int = 0  # of a photo's best samples. They replace its captions, or in SCST join them
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
