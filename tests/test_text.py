@@ -105,7 +105,8 @@ def test_pieces_cannot_spell_a_word_that_training_never_saw():
     ],
 )
 def test_gender_neutral_wording_stays_grammatical(caption, neutral):
-    assert " ".join(word for word, _ in gender_neutral(caption.split())) == neutral
+    reworded = [word for word, _ in gender_neutral(caption.split())]
+    assert " ".join(with_right_articles(reworded)) == neutral
 
 
 @pytest.mark.parametrize(

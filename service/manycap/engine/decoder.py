@@ -12,7 +12,7 @@ from manycap.engine.bundle import Bundle, head_files
 from manycap.engine.rules import Rules
 from manycap.engine.runtime import Runtime
 from manycap.engine.search import Choices, Draft, Indices, search
-from manycap.engine.vocabulary import PADDING
+from manycap.engine.vocabulary import padded_rows
 from manycap.engine.weights import Floats
 
 _Result = TypeVar("_Result")
@@ -86,11 +86,7 @@ class Decoder:
 
 def _joined(batches: Sequence[NDArray[Any]]) -> NDArray[Any]:
     if batches[0].ndim == 2:  # rows of tokens
-        width = max(batch.shape[1] for batch in batches)
-        batches = [
-            np.pad(batch, ((0, 0), (0, width - batch.shape[1])), constant_values=PADDING)
-            for batch in batches
-        ]
+        return padded_rows([row for batch in batches for row in batch])
     return np.concatenate(batches)
 
 

@@ -81,10 +81,7 @@ def gender_neutral(words: Sequence[str]) -> Sourced:
         before, word, after = lower[index : index + 3]
         if (neutral := _reworded(before, word, after)) == word:
             result.append((original, index))
-            continue
-        if before in ("a", "an"):
-            result[-1] = ("an" if (neutral or after)[0] in "aeiou" else "a", index - 1)
-        if neutral:
+        elif neutral:
             result.append((neutral, index))
     return _with_pairs_merged(result)
 

@@ -10,6 +10,9 @@ from functools import cached_property
 from pathlib import Path
 from typing import Self
 
+import numpy as np
+from numpy.typing import NDArray
+
 Words = tuple[str, ...]
 
 BOUNDARY = 0  # The token that starts and ends every caption.
@@ -37,6 +40,11 @@ def plain_words(caption: str) -> Words:
 def spelling(word: str) -> bytes:
     """The bytes that a word's tokens join up to. The leading space marks a new word."""
     return f" {word.lower()}".encode()
+
+
+def padded_rows(rows: Sequence[Sequence[int]]) -> NDArray[np.int64]:
+    longest = max(map(len, rows))
+    return np.array([[*row, *[PADDING] * (longest - len(row))] for row in rows], np.int64)
 
 
 class Vocabulary:

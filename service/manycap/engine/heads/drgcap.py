@@ -16,7 +16,7 @@ from manycap.engine.query import Caption, Query
 from manycap.engine.rules import content_words
 from manycap.engine.search import Draft
 from manycap.engine.tact import is_tactful, may_go_with
-from manycap.engine.vocabulary import BOUNDARY, PADDING, Words, plain_words, split_words
+from manycap.engine.vocabulary import BOUNDARY, Words, padded_rows, plain_words, split_words
 from manycap.engine.weights import Floats
 from manycap.engine.word_kinds import PRONOUNS, pronouns_agree, subjects
 from manycap.errors import BadQuery
@@ -147,9 +147,8 @@ class Drgcap(Head):
         rows = [
             [*self.vocabulary.encode(one.words)[:limit], BOUNDARY, *one.phrase] for one in attempts
         ]
-        longest = max(map(len, rows))
         sources = {
-            "source": np.array([[*row, *[PADDING] * (longest - len(row))] for row in rows]),
+            "source": padded_rows(rows),
             "style": np.full(len(rows), 1 + self.sizes["styles"].index(query.style)),
         }
         return Task(

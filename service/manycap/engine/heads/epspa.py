@@ -1,4 +1,4 @@
-"""EPSPA: the most accurate caption, by beam search."""
+"""EPSPA: one accurate caption, by beam search."""
 
 from manycap.engine.decoder import Decoding, Task
 from manycap.engine.heads.photo_head import PhotoHead

@@ -7,7 +7,7 @@ import torch
 from torch import Tensor, nn
 
 from manycap.engine.feature_cache import FEATURE_WIDTH
-from manycap.engine.vocabulary import BOUNDARY, PADDING
+from manycap.engine.vocabulary import BOUNDARY, PADDING, padded_rows
 from manycap.training.networks.expected_words import ExpectedWords
 from manycap.training.networks.layers import (
     Attended,
@@ -115,8 +115,7 @@ def inputs_for(targets: Tensor) -> Tensor:
 
 
 def padded(rows: Sequence[Sequence[int]]) -> Tensor:
-    longest = max(map(len, rows))
-    return torch.tensor([[*row, *[PADDING] * (longest - len(row))] for row in rows])
+    return torch.from_numpy(padded_rows(rows))
 
 
 def cross_entropy(logits: Tensor, targets: Tensor) -> Tensor:
