@@ -7,7 +7,8 @@ from pycocoevalcap.cider.cider import Cider
 from manycap.errors import ManycapError
 from manycap.evaluation import diversity
 from manycap.evaluation.accuracy import Accuracy, require_java, tokenised
-from manycap.training.tasks.scst import END, Reward
+from manycap.training.corpus import Subject
+from manycap.training.reward import END, Reward
 
 
 def sentences(*texts):
@@ -26,8 +27,10 @@ def test_the_scst_reward_equals_pycocoevalcaps_cider_with_the_end_as_a_word():
         {at: [" ".join([*one, END]) for one in given] for at, given in enumerate(references)},
         {at: [" ".join([*one, END])] for at, one in enumerate(candidates)},
     )
-    reward = Reward(references)
-    assert [reward(at, [one])[0] for at, one in enumerate(candidates)] == pytest.approx(expected)
+    photos = [Subject(given, None) for given in references]
+    reward = Reward(photos, decode=tuple)
+    rewards = [reward(photo, [one])[0] for photo, one in zip(photos, candidates, strict=True)]
+    assert rewards == pytest.approx(expected)
     assert expected.max() > 0.5
 
 

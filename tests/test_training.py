@@ -164,7 +164,7 @@ def test_both_heads_write_the_distilled_captions_before_either_learns_them(work,
         ["hcva", "epspa"],
         "hcva latents",
     ]
-    assert events[-1] == "epspa scst-3"
+    assert events[-1] == "epspa scst-4"
 
 
 def test_two_processes_share_a_fine_tune(work, data, bundle, photos):

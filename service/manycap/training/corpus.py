@@ -6,15 +6,21 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 
+import numpy as np
+from numpy.typing import NDArray
+
 from manycap.dataset import Photo, in_split
 from manycap.engine.bundle import VOCABULARY, Bundle
 from manycap.engine.vocabulary import Vocabulary, Words, split_words
+from manycap.engine.weights import Floats
 from manycap.errors import DataError
 from manycap.settings import Settings
 from manycap.training.features import cached_features
 from manycap.training.networks.layers import Sizes
 
 log = logging.getLogger(__name__)
+
+_BORROWED_WORTH = 2  # of them all, in a photo's own captions
 
 
 @dataclass(frozen=True)
@@ -23,6 +29,21 @@ class Subject:
 
     captions: list[list[int]]
     features: Path | None
+    photo: Path | None = None
+    borrowed: Sequence[list[int]] = ()  # captions of like photos
+
+    def references(self) -> tuple[list[list[int]], NDArray[np.float64]]:
+        """Its own and borrowed captions, with weights that sum to 1."""
+        lent = [_BORROWED_WORTH / len(self.borrowed) for _ in self.borrowed]
+        weights = np.array([1.0] * len(self.captions) + lent)
+        return [*self.captions, *self.borrowed], weights / weights.sum()
+
+    def token_shares(self, tokens: int) -> Floats:
+        """For each token, the weight of the references that hold it."""
+        shares = np.zeros(tokens, np.float32)
+        for caption, weight in zip(*self.references(), strict=True):
+            shares[caption] += weight
+        return shares
 
 
 @dataclass(frozen=True)
@@ -63,27 +84,28 @@ def load_corpus(
         if init
         else Vocabulary.learn(learned, sizes.vocabulary)
     )
-    features = cached_features([photo.path for photo in training + validation], settings)
+    paths = [photo.path for photo in training + validation]
+    files = list(zip(cached_features(paths, settings), paths, strict=True))
     return Corpus(
         vocabulary,
-        _tokenised(of_training, features[: len(training)], vocabulary, sizes.max_tokens),
-        _tokenised(of_validation, features[len(training) :], vocabulary, sizes.max_tokens),
-        _tokenised(of_text, [None] * len(of_text), vocabulary, sizes.max_tokens),
+        _tokenised(of_training, files[: len(training)], vocabulary, sizes.max_tokens),
+        _tokenised(of_validation, files[len(training) :], vocabulary, sizes.max_tokens),
+        _tokenised(of_text, [(None, None)] * len(of_text), vocabulary, sizes.max_tokens),
     )
 
 
 def _tokenised(
     captions: Sequence[Sequence[Words]],
-    features: Sequence[Path | None],
+    files: Sequence[tuple[Path | None, Path | None]],  # the features and the photo
     vocabulary: Vocabulary,
     max_tokens: int,
 ) -> list[Subject]:
     subjects, too_long = [], 0
-    for group, file in zip(captions, features, strict=True):
+    for group, (file, photo) in zip(captions, files, strict=True):
         kept = [tokens for words in group if len(tokens := vocabulary.encode(words)) < max_tokens]
         too_long += len(group) - len(kept)
         if len(kept) >= (1 if file else 2):  # Text alone needs a second caption for its cues.
-            subjects.append(Subject(kept, file))
+            subjects.append(Subject(kept, file, photo))
     if captions and not subjects:
         raise DataError(f"The captions are over {max_tokens - 1} tokens long. Shorten them.")
     if too_long:

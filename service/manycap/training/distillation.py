@@ -28,6 +28,7 @@ from manycap.training.features import fastest_placement
 from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.networks.layers import Attended
 from manycap.training.recipes import Stage
+from manycap.training.reward import Reward
 
 _PHOTOS, _PHOTOS_AT_ONCE = 18_000, 8
 _FEWEST_PHOTOS = 5000  # A network that saw few photos would pass on mostly its mistakes.
@@ -51,8 +52,10 @@ def distilled(teachers: Teachers, corpus: Corpus, stage: Stage, file: Path) -> C
         captions = list(_written(teachers, photos, corpus.vocabulary))
         with replacing(file) as partial:
             partial.write_text(json.dumps(captions))
-    training = []
+    training, reward = [], Reward(corpus.training, corpus.vocabulary.decode)
     for photo, samples in zip(photos, json.loads(file.read_bytes()), strict=True):
+        if photo.borrowed and samples:
+            samples = [samples[at] for at in np.argsort(-reward(photo, samples), kind="stable")]
         # SCST adds them to its references. A barely trained network may finish no sentence.
         own = photo.captions if stage.task == "scst" or not samples else []
         training.append(replace(photo, captions=own + samples[: stage.distilled]))

@@ -5,7 +5,9 @@ from pathlib import Path
 from typing import Any, cast
 
 from manycap.errors import DataError
+from manycap.settings import Settings
 from manycap.training.batches import training_batches, validation_batches
+from manycap.training.borrowing import with_borrowed
 from manycap.training.corpus import Corpus
 from manycap.training.course import Course, donor
 from manycap.training.distillation import distilled
@@ -14,6 +16,7 @@ from manycap.training.heads import NETWORKS, bundled_network
 from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.processes import in_turn
 from manycap.training.recipes import ABLATIONS, PRESETS, Stage
+from manycap.training.restoration import restored
 from manycap.training.run import Run
 from manycap.training.tasks.base import Task
 from manycap.training.tasks.expected_words import ExpectedWordsTask, word_batches
@@ -24,10 +27,16 @@ from manycap.training.tasks.words import WordsTask
 
 class PhotoCourse(Course):
     def __init__(
-        self, head: str, run: Run, out: Path, corpus: Corpus, teachers: dict[str, CaptionNetwork]
+        self,
+        head: str,
+        run: Run,
+        out: Path,
+        corpus: Corpus,
+        teachers: dict[str, CaptionNetwork],
+        settings: Settings,
     ) -> None:
         """A head that starts from scratch joins `teachers`."""
-        self.corpus, self.teachers, self.samples_file = corpus, teachers, out / "distilled.json"
+        self.corpus, self.teachers, self.out, self.settings = corpus, teachers, out, settings
         self.facts = {"photos": len(corpus.training), "text_only_photos": len(corpus.texts)}
         recipe = PRESETS[run.preset][head]
         if init := run.init_bundle():
@@ -41,16 +50,20 @@ class PhotoCourse(Course):
         teachers[head] = cast(CaptionNetwork, self.network)
         if trained := donor(head, run, out):
             teachers[head].start_from(trained)
-            self.stages = tuple(one for one in self.stages if one.task != "expected-words")
+            self.stages = self.stages[1:]  # It has the expected words too.
 
     def lesson(self, stage: Stage) -> Lesson:
         network, corpus = cast(CaptionNetwork, self.network), self.corpus
+        if stage.borrowed:
+            corpus = with_borrowed(corpus, network.expected_words, stage.borrowed)
+        with in_turn():
+            if stage.distilled:
+                corpus = distilled(self.teachers, corpus, stage, self.out / "distilled.json")
+            if stage.restored:
+                corpus = restored(corpus, self.out / "restored", self.settings)
         if stage.task == "expected-words":
             task = ExpectedWordsTask(network.expected_words, stage)
             return Lesson(task, *word_batches(corpus, stage))
-        if stage.distilled:
-            with in_turn():
-                corpus = distilled(self.teachers, corpus, stage, self.samples_file)
         return caption_lesson(network, stage, corpus)
 
     def can_serve_after(self, stage: Stage) -> bool:

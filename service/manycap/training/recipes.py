@@ -16,6 +16,8 @@ class Stage:
     text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
     distilled: int = 0  # of a photo's best samples. They replace its captions, or in SCST join them
+    borrowed: int = 0  # like photos whose captions join a photo's references
+    restored: bool = False  # whether thumbnails get the features of their originals
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
@@ -71,6 +73,14 @@ _DEFAULT = {
             Stage("words", epochs=0.35, rate=2.5e-4, batch=128, distilled=3, min_steps=150),
             Stage("scst", epochs=0.12, rate=1e-4, batch=32, lone_weight=0.4),
             Stage("scst", epochs=0.035, rate=1.2e-4, batch=32, distilled=12),
+            *(
+                replace(stage, borrowed=8, restored=True)
+                for stage in (
+                    replace(_EXPECTED_WORDS, rate=1.5e-3),
+                    Stage("words", epochs=0.8, rate=2e-4, batch=128, distilled=3),
+                    Stage("scst", epochs=0.12, rate=9e-5, batch=48, lone_weight=0.2),
+                )
+            ),
         ),
         fine_tuning=(_MORE_EXPECTED_WORDS, Stage("words", epochs=4, rate=1e-3, batch=64)),
     ),
@@ -99,12 +109,13 @@ def _resized(sizes: Sizes, **changes: float) -> dict[str, Recipe]:
     }
 
 
+# The papers' sizes and stages, for a GPU and all of COCO.
+_PAPER = _resized(
+    Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49, distilled=0
+)
 PRESETS = {
     "default": _DEFAULT,
-    # The papers' sizes, for a GPU and all of COCO.
-    "paper": _resized(
-        Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49, distilled=0
-    ),
+    "paper": {head: replace(one, stages=one.stages[:3]) for head, one in _PAPER.items()},
     # Seconds long: for checking a data set or a change from end to end.
     "tiny": _resized(Sizes(32, 2, 2, 1, vocabulary=512, latent=4), batch=16, min_steps=120),
 }

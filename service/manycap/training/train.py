@@ -96,7 +96,7 @@ def train(
         torch.manual_seed(0)
         if head == "drgcap":
             return StyleCourse(run, out, styles)
-        return PhotoCourse(head, run, out, corpus, teachers)
+        return PhotoCourse(head, run, out, corpus, teachers, settings)
 
     torch.set_flush_denormal(True)  # Probabilities near zero are very slow on some CPUs.
     deadline = time.monotonic() + (math.inf if max_minutes is None else 60 * max_minutes)

@@ -28,10 +28,7 @@ class WordBatches(Dataset[WordBatch]):
         return len(self.plan)
 
     def __getitem__(self, index: int) -> WordBatch:
-        shares = np.zeros((len(self.plan[index]), self.tokens), np.float32)
-        for row, photo in zip(shares, self.plan[index], strict=True):
-            for caption in (captions := self.photos[photo].captions):
-                row[caption] += 1 / len(captions)
+        shares = np.array([self.photos[at].token_shares(self.tokens) for at in self.plan[index]])
         return self.summaries[self.plan[index]], torch.from_numpy(shares)
 
 

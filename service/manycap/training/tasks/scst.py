@@ -4,13 +4,11 @@ from collections.abc import Sequence
 
 import numpy as np
 import torch
-from numpy.typing import NDArray
 from torch import Tensor
 
-from manycap.engine.ngrams import cider_pairs, inverse_document_frequency, profile
-from manycap.engine.vocabulary import BOUNDARY, PADDING, Words
+from manycap.engine.vocabulary import BOUNDARY, PADDING
 from manycap.training.batches import Batch
-from manycap.training.corpus import Corpus
+from manycap.training.corpus import Corpus, Subject
 from manycap.training.networks.decoder import (
     CaptionNetwork,
     Decoder,
@@ -19,39 +17,19 @@ from manycap.training.networks.decoder import (
 )
 from manycap.training.networks.layers import Attended
 from manycap.training.recipes import Stage
+from manycap.training.reward import Reward
 from manycap.training.tasks.base import Task
 
-END = "<end>"
 _BEAM = 5
 _LONGEST = 24
-
-
-class Reward:
-    """CIDEr-D with the end as a word: without it, SCST learns to stop at "riding a wave on a"."""
-
-    def __init__(self, references: Sequence[Sequence[Words]]) -> None:
-        self.references = [[_scored_form(words) for words in photo] for photo in references]
-        self.weigh = inverse_document_frequency(self.references)
-
-    def __call__(self, photo: int, candidates: Sequence[Words]) -> NDArray[np.float64]:
-        return cider_pairs(
-            [profile(_scored_form(words), self.weigh) for words in candidates],
-            [profile(words, self.weigh) for words in self.references[photo]],
-        ).mean(1)
-
-
-def _scored_form(words: Words) -> Words:
-    return (*(word for word in words if word != ","), END)
 
 
 class ScstTask(Task[CaptionNetwork]):
     def __init__(self, network: CaptionNetwork, stage: Stage, corpus: Corpus) -> None:
         super().__init__(network, stage)
-        self.decode = corpus.vocabulary.decode
-        self.reward, self.validation_reward = (
-            Reward([[self.decode(tokens) for tokens in photo.captions] for photo in photos])
-            for photos in (corpus.training, corpus.validation)
-        )
+        self.corpus = corpus
+        self.reward = Reward(corpus.training, corpus.vocabulary.decode)
+        self.validation_reward = Reward(corpus.validation, corpus.vocabulary.decode)
 
     def on_train_start(self) -> None:
         # The beams must be scored by the decoder that found them. The image is encoded once for
@@ -62,7 +40,7 @@ class ScstTask(Task[CaptionNetwork]):
         decoder = self.network.decoder
         image = decoder.remember(self.network.encode(batch.features.float(), batch.kept))
         beams = beam_search(decoder, image, _BEAM)
-        rewards = self._rewards(self.reward, batch, beams)
+        rewards = _rewards(self.reward, self.corpus.training, batch, beams)
         self.log("reward", rewards.mean(), prog_bar=True)
         advantages = (rewards - rewards.mean(1, keepdim=True)).flatten()
         targets = beams.flatten(0, 1)
@@ -74,17 +52,14 @@ class ScstTask(Task[CaptionNetwork]):
         beams = beam_search(
             decoder, decoder.remember(self.network.encode(batch.features.float())), 1
         )
-        reward = self._rewards(self.validation_reward, batch, beams).mean()
+        reward = _rewards(self.validation_reward, self.corpus.validation, batch, beams).mean()
         self.log("val_reward", reward, batch_size=len(beams), prog_bar=True, sync_dist=True)
 
-    def _rewards(self, reward: Reward, batch: Batch, beams: Tensor) -> Tensor:
-        scores = [
-            reward(
-                photo, [self.decode(token for token in beam if token != PADDING) for beam in found]
-            )
-            for photo, found in zip(batch.subjects.tolist(), beams.tolist(), strict=True)
-        ]
-        return torch.tensor(np.array(scores), dtype=torch.float32, device=beams.device)
+
+def _rewards(reward: Reward, photos: Sequence[Subject], batch: Batch, beams: Tensor) -> Tensor:
+    pairs = zip(batch.subjects.tolist(), beams.tolist(), strict=True)
+    scores = np.array([reward(photos[at], found) for at, found in pairs])
+    return torch.tensor(scores, dtype=torch.float32, device=beams.device)
 
 
 @torch.no_grad()

@@ -1,0 +1,88 @@
+"""Gives small, coarse JPEGs the features that their originals would have had.
+
+Swin-T's features show how a photo was saved. If one source is all thumbnails, a head learns to use
+that source's words only for thumbnails, and the photos that users send get little of it.
+"""
+
+import tempfile
+from collections.abc import Sequence
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+import torch
+from PIL import Image, ImageOps
+from torch import Tensor
+from torch.nn.functional import pad
+
+from manycap.engine.feature_cache import is_cached, read_features, write_features
+from manycap.engine.images import SIDE
+from manycap.settings import Settings
+from manycap.training.corpus import Corpus
+from manycap.training.features import cached_features
+
+_FEWEST_ORIGINALS, _MOST_ORIGINALS = 200, 1500
+_COARSE_STEP = 6  # the first in a JPEG's table, at a quality of about 80
+_THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 320, 75
+_LEFT_AS_SAVED = 10  # One in this many, since some users do send thumbnails.
+_RIDGE = 0.1
+
+
+def restored(corpus: Corpus, folder: Path, settings: Settings) -> Corpus:
+    """The first stage to ask writes the new features into `folder`."""
+    kinds = {one.photo: _kind(one.photo) for one in corpus.training if one.photo}
+    originals = [photo for photo, kind in kinds.items() if kind == "original"]
+    if len(originals) < _FEWEST_ORIGINALS:
+        return corpus
+    thumbnails = [
+        one.features
+        for one in corpus.training
+        if one.photo and one.features and kinds[one.photo] == "thumbnail"
+    ]
+    files = {file: folder / file.name for at, file in enumerate(thumbnails) if at % _LEFT_AS_SAVED}
+    if missing := [file for file, new in files.items() if not is_cached(new)]:
+        order = np.random.default_rng(0).permutation(len(originals))[:_MOST_ORIGINALS]
+        weights = _fitted([originals[at] for at in order], settings)
+        for file in missing:
+            features = _read([file])
+            write_features(files[file], (features + _inputs(features) @ weights)[0].numpy())
+    training = [
+        replace(one, features=files[one.features]) if one.features in files else one
+        for one in corpus.training
+    ]
+    return replace(corpus, training=training)
+
+
+def _kind(photo: Path) -> str:
+    with Image.open(photo) as image:
+        if max(image.size) > 2 * SIDE:
+            return "original"
+        tables = getattr(image, "quantization", {})
+        return "thumbnail" if any(table[0] >= _COARSE_STEP for table in tables.values()) else "fine"
+
+
+def _fitted(originals: Sequence[Path], settings: Settings) -> Tensor:
+    """A ridge regression, from each region of a thumbnail to what it lacks of the original's."""
+    with tempfile.TemporaryDirectory() as name:
+        copies = [Path(name) / f"{index}.jpg" for index in range(len(originals))]
+        for original, copy in zip(originals, copies, strict=True):
+            with Image.open(original) as image:
+                small = ImageOps.exif_transpose(image).convert("RGB")
+            small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+            small.save(copy, quality=_THUMBNAIL_QUALITY)
+        coarse = _read(cached_features(copies, settings))
+    inputs = _inputs(coarse).flatten(0, 1)
+    lacks = (_read(cached_features(originals, settings)) - coarse).flatten(0, 1)
+    ridge = _RIDGE * len(inputs) * torch.eye(inputs.shape[1])
+    weights: Tensor = torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ lacks)
+    return weights
+
+
+def _inputs(features: Tensor) -> Tensor:
+    """Each region, its photo's mean, and a constant."""
+    means = features.mean(1, keepdim=True).expand_as(features)
+    return pad(torch.cat([features, means], -1), (0, 1), value=1)
+
+
+def _read(files: Sequence[Path]) -> Tensor:
+    return torch.from_numpy(np.array([read_features(file) for file in files], np.float32))

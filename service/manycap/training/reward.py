@@ -1,0 +1,35 @@
+"""How well a caption suits a training photo."""
+
+from collections.abc import Callable, Iterable, Sequence
+
+import numpy as np
+from numpy.typing import NDArray
+
+from manycap.engine.ngrams import cider_pairs, inverse_document_frequency, profile
+from manycap.engine.vocabulary import PADDING, Words
+from manycap.training.corpus import Subject
+
+END = "<end>"
+
+
+class Reward:
+    """CIDEr-D with the end as a word: without it, SCST learns to stop at "riding a wave on a"."""
+
+    def __init__(self, photos: Sequence[Subject], decode: Callable[[Iterable[int]], Words]) -> None:
+        """The captions of `photos` say how rare each n-gram is."""
+        self._decode = decode
+        self._weigh = inverse_document_frequency(
+            [[self._words(caption) for caption in photo.captions] for photo in photos]
+        )
+
+    def __call__(self, photo: Subject, candidates: Sequence[list[int]]) -> NDArray[np.float64]:
+        references, weights = photo.references()
+        profiles = (
+            [profile(self._words(caption), self._weigh) for caption in side]
+            for side in (candidates, references)
+        )
+        return np.asarray((cider_pairs(*profiles) * weights).sum(1))
+
+    def _words(self, tokens: list[int]) -> Words:
+        words = self._decode(token for token in tokens if token != PADDING)
+        return (*(word for word in words if word != ","), END)
