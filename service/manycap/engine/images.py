@@ -73,7 +73,7 @@ def preprocess(data: bytes, max_pixels: int, reserve: Reserve = nullcontext) -> 
             with closing(image):
                 if is_cut_off(image, data):
                     raise BrokenImage(_DAMAGED)
-                small = _as_shown(image).resize((SIDE, SIDE), Image.Resampling.BICUBIC)
+                small = as_shown(image).resize((SIDE, SIDE), Image.Resampling.BICUBIC)
             del image  # A closed image still holds its decoder's canvas.
             return np.asarray(small)
     except RequestError:
@@ -122,7 +122,7 @@ def _has_known_signature(data: bytes) -> bool:
     )
 
 
-def _as_shown(image: Image.Image) -> Image.Image:
+def as_shown(image: Image.Image) -> Image.Image:
     """Upright and in RGB, with at most two whole copies in memory at a time."""
     image.load()  # TIFF and HEIF turn themselves as they load, and drop the tag.
     turn, shown = None, image

@@ -3,15 +3,12 @@
 One caption says little about what the next person would write. Those of like photos say more.
 """
 
-from collections.abc import Sequence
 from dataclasses import replace
 
-import numpy as np
 import torch
-from torch import Tensor
 from torch.nn.functional import normalize
 
-from manycap.training.corpus import Corpus, Subject
+from manycap.training.corpus import Corpus, shares_of
 from manycap.training.features import fastest_placement, summaries_of
 from manycap.training.networks.expected_words import ExpectedWords
 
@@ -27,7 +24,7 @@ def with_borrowed(corpus: Corpus, expected_words: ExpectedWords, count: int) -> 
     if len(lenders) < _FEWEST_LENDERS:
         return corpus
     tokens, (device, precision) = len(corpus.vocabulary.pieces), fastest_placement()
-    offered = _shares(lenders, tokens)
+    offered = shares_of(lenders, tokens)
     rarity = -(offered.mean(0) + 1e-6).log()
     offered = normalize(offered.mul_(rarity), out=offered).to(device, precision)
     was_training, training = expected_words.training, []
@@ -36,7 +33,7 @@ def with_borrowed(corpus: Corpus, expected_words: ExpectedWords, count: int) -> 
         photos = corpus.training[start : start + _PHOTOS_AT_ONCE]
         guessed = expected_words(summaries_of(photo.features for photo in photos)).sigmoid()
         captions = torch.tensor([[len(photo.captions)] for photo in photos])
-        wanted = (captions * _shares(photos, tokens) + _GUESS_WORTH * guessed) * rarity
+        wanted = (captions * shares_of(photos, tokens) + _GUESS_WORTH * guessed) * rarity
         nearest = (wanted.to(device, precision) @ offered.T).topk(count).indices.tolist()
         training += [
             replace(photo, borrowed=[caption for at in found for caption in lenders[at].captions])
@@ -44,10 +41,3 @@ def with_borrowed(corpus: Corpus, expected_words: ExpectedWords, count: int) -> 
         ]
     expected_words.train(was_training)
     return replace(corpus, training=training)
-
-
-def _shares(photos: Sequence[Subject], tokens: int) -> Tensor:
-    shares = np.empty((len(photos), tokens), np.float32)
-    for row, photo in zip(shares, photos, strict=True):
-        row[:] = photo.token_shares(tokens)
-    return torch.from_numpy(shares)

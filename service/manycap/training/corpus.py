@@ -7,7 +7,9 @@ from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
+import torch
 from numpy.typing import NDArray
+from torch import Tensor
 
 from manycap.dataset import Photo, in_split
 from manycap.engine.bundle import VOCABULARY, Bundle
@@ -44,6 +46,14 @@ class Subject:
         for caption, weight in zip(*self.references(), strict=True):
             shares[caption] += weight
         return shares
+
+
+def shares_of(photos: Sequence[Subject], tokens: int) -> Tensor:
+    """[photo, token], filled in place: for a whole corpus it is a gigabyte."""
+    shares = np.empty((len(photos), tokens), np.float32)
+    for row, photo in zip(shares, photos, strict=True):
+        row[:] = photo.token_shares(tokens)
+    return torch.from_numpy(shares)
 
 
 @dataclass(frozen=True)

@@ -16,7 +16,6 @@ from rich.progress import track
 from torch import Tensor
 
 from manycap.engine.expected_words import ExpectedWords
-from manycap.engine.feature_cache import read_features
 from manycap.engine.heads.ranking import Balance, Ranking
 from manycap.engine.heads.sentences import Sentence
 from manycap.engine.rules import Rules, Spelled
@@ -24,7 +23,7 @@ from manycap.engine.vocabulary import BOUNDARY, PADDING, Vocabulary
 from manycap.engine.weights import Floats
 from manycap.files import replacing
 from manycap.training.corpus import Corpus, Subject
-from manycap.training.features import fastest_placement
+from manycap.training.features import fastest_placement, features_of
 from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.networks.layers import Attended
 from manycap.training.recipes import Stage
@@ -101,10 +100,9 @@ def _written(
     teachers = {head: deepcopy(one).eval().to(device, precision) for head, one in teachers.items()}
     for start in track(range(0, len(photos), _PHOTOS_AT_ONCE), "Sampling captions"):
         torch.manual_seed(start)
-        files = [photo.features for photo in photos[start : start + _PHOTOS_AT_ONCE]]
-        features = np.array([read_features(file) for file in files if file], np.float32)
-        samples, log_probs = sample(teachers, torch.from_numpy(features).to(device, precision))
-        yield from map(choose, features, samples.tolist(), log_probs.tolist())
+        features = features_of(photo.features for photo in photos[start : start + _PHOTOS_AT_ONCE])
+        samples, log_probs = sample(teachers, features.to(device, precision))
+        yield from map(choose, features.numpy(), samples.tolist(), log_probs.tolist())
 
 
 def sample(teachers: Teachers, features: Tensor) -> tuple[Tensor, Tensor]:

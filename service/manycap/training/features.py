@@ -38,6 +38,10 @@ def cached_features(photos: Sequence[Path], settings: Settings) -> list[Path]:
     return files
 
 
+def features_of(files: Iterable[Path | None]) -> Tensor:
+    return torch.from_numpy(np.array([read_features(file) for file in files if file], np.float32))
+
+
 def summaries_of(files: Iterable[Path | None]) -> Tensor:
     return torch.tensor(np.array([summary(read_features(file)) for file in files if file]))
 

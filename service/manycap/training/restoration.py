@@ -11,15 +11,15 @@ from pathlib import Path
 
 import numpy as np
 import torch
-from PIL import Image, ImageOps
+from PIL import Image
 from torch import Tensor
 from torch.nn.functional import pad
 
-from manycap.engine.feature_cache import is_cached, read_features, write_features
-from manycap.engine.images import SIDE
+from manycap.engine.feature_cache import is_cached, write_features
+from manycap.engine.images import SIDE, as_shown
 from manycap.settings import Settings
-from manycap.training.corpus import Corpus
-from manycap.training.features import cached_features
+from manycap.training.corpus import Corpus, Subject
+from manycap.training.features import cached_features, features_of
 
 _FEWEST_ORIGINALS, _MOST_ORIGINALS = 200, 1500
 _COARSE_STEP = 6  # the first in a JPEG's table, at a quality of about 80
@@ -30,8 +30,9 @@ _RIDGE = 0.1
 
 def restored(corpus: Corpus, folder: Path, settings: Settings) -> Corpus:
     """The first stage to ask writes the new features into `folder`."""
-    kinds = {one.photo: _kind(one.photo) for one in corpus.training if one.photo}
-    originals = [photo for photo, kind in kinds.items() if kind == "original"]
+    subjects = {one.photo: one for one in corpus.training if one.photo}
+    kinds = {photo: _kind(photo) for photo in subjects}
+    originals = [subjects[photo] for photo, kind in kinds.items() if kind == "original"]
     if len(originals) < _FEWEST_ORIGINALS:
         return corpus
     thumbnails = [
@@ -44,7 +45,7 @@ def restored(corpus: Corpus, folder: Path, settings: Settings) -> Corpus:
         order = np.random.default_rng(0).permutation(len(originals))[:_MOST_ORIGINALS]
         weights = _fitted([originals[at] for at in order], settings)
         for file in missing:
-            features = _read([file])
+            features = features_of([file])
             write_features(files[file], (features + _inputs(features) @ weights)[0].numpy())
     training = [
         replace(one, features=files[one.features]) if one.features in files else one
@@ -61,18 +62,19 @@ def _kind(photo: Path) -> str:
         return "thumbnail" if any(table[0] >= _COARSE_STEP for table in tables.values()) else "fine"
 
 
-def _fitted(originals: Sequence[Path], settings: Settings) -> Tensor:
+def _fitted(originals: Sequence[Subject], settings: Settings) -> Tensor:
     """A ridge regression, from each region of a thumbnail to what it lacks of the original's."""
     with tempfile.TemporaryDirectory() as name:
         copies = [Path(name) / f"{index}.jpg" for index in range(len(originals))]
         for original, copy in zip(originals, copies, strict=True):
-            with Image.open(original) as image:
-                small = ImageOps.exif_transpose(image).convert("RGB")
-            small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
-            small.save(copy, quality=_THUMBNAIL_QUALITY)
-        coarse = _read(cached_features(copies, settings))
+            assert original.photo is not None
+            with Image.open(original.photo) as image:
+                small = as_shown(image)
+                small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
+                small.save(copy, quality=_THUMBNAIL_QUALITY)
+        coarse = features_of(cached_features(copies, settings))
     inputs = _inputs(coarse).flatten(0, 1)
-    lacks = (_read(cached_features(originals, settings)) - coarse).flatten(0, 1)
+    lacks = (features_of(one.features for one in originals) - coarse).flatten(0, 1)
     ridge = _RIDGE * len(inputs) * torch.eye(inputs.shape[1])
     weights: Tensor = torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ lacks)
     return weights
@@ -82,7 +84,3 @@ def _inputs(features: Tensor) -> Tensor:
     """Each region, its photo's mean, and a constant."""
     means = features.mean(1, keepdim=True).expand_as(features)
     return pad(torch.cat([features, means], -1), (0, 1), value=1)
-
-
-def _read(files: Sequence[Path]) -> Tensor:
-    return torch.from_numpy(np.array([read_features(file) for file in files], np.float32))

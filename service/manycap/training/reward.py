@@ -1,11 +1,12 @@
 """How well a caption suits a training photo."""
 
 from collections.abc import Callable, Iterable, Sequence
+from functools import cached_property
 
 import numpy as np
 from numpy.typing import NDArray
 
-from manycap.engine.ngrams import cider_pairs, inverse_document_frequency, profile
+from manycap.engine.ngrams import Weigh, cider_pairs, inverse_document_frequency, profile
 from manycap.engine.vocabulary import PADDING, Words
 from manycap.training.corpus import Subject
 
@@ -17,9 +18,12 @@ class Reward:
 
     def __init__(self, photos: Sequence[Subject], decode: Callable[[Iterable[int]], Words]) -> None:
         """The captions of `photos` say how rare each n-gram is."""
-        self._decode = decode
-        self._weigh = inverse_document_frequency(
-            [[self._words(caption) for caption in photo.captions] for photo in photos]
+        self._photos, self._decode = photos, decode
+
+    @cached_property
+    def _weigh(self) -> Weigh:
+        return inverse_document_frequency(
+            [[self._words(caption) for caption in photo.captions] for photo in self._photos]
         )
 
     def __call__(self, photo: Subject, candidates: Sequence[list[int]]) -> NDArray[np.float64]:

@@ -10,7 +10,7 @@ from torch.utils.data import Dataset
 
 from manycap.engine.search import Indices
 from manycap.training.batches import passes
-from manycap.training.corpus import Corpus, Subject
+from manycap.training.corpus import Corpus, Subject, shares_of
 from manycap.training.features import summaries_of
 from manycap.training.networks.expected_words import ExpectedWords
 from manycap.training.recipes import Stage
@@ -28,8 +28,8 @@ class WordBatches(Dataset[WordBatch]):
         return len(self.plan)
 
     def __getitem__(self, index: int) -> WordBatch:
-        shares = np.array([self.photos[at].token_shares(self.tokens) for at in self.plan[index]])
-        return self.summaries[self.plan[index]], torch.from_numpy(shares)
+        photos = [self.photos[at] for at in self.plan[index]]
+        return self.summaries[self.plan[index]], shares_of(photos, self.tokens)
 
 
 def word_batches(corpus: Corpus, stage: Stage) -> tuple[WordBatches, WordBatches]:
