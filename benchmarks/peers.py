@@ -36,7 +36,7 @@ class TorchSession:
 class TorchRuntime(Runtime):
     """timm's Swin-T and the heads' own modules, under manycap's search and ranking."""
 
-    def prepared(self, graph: Path, weights: Path, may_use_int8: bool) -> Any:
+    def prepared(self, graph: Path, weights: Path, *_: object) -> Any:
         if graph.name == BACKBONE_GRAPH:
             return BackboneGraph(Backbone(Settings().cache))
         head, part, _ = graph.name.split(".")

@@ -58,7 +58,7 @@ def test_int8_features_are_close_to_float_ones(cat):
         Model(Settings(device="cpu", precision=precision)).encode([preprocess(cat, 10**8)]).ravel()
         for precision in ("auto", "float")
     )
-    assert 0.95 < int8 @ exact / np.linalg.norm(int8) / np.linalg.norm(exact) < 0.9999
+    assert 0.985 < int8 @ exact / np.linalg.norm(int8) / np.linalg.norm(exact) < 0.9999
 
 
 def test_the_bundle_is_small_and_holds_no_local_paths():

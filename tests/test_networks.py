@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 import torch
 
+from manycap.engine.features import gist
 from manycap.engine.images import preprocess_file
 from manycap.engine.vocabulary import PADDING
 from manycap.settings import Settings
@@ -10,6 +11,7 @@ from manycap.training.graphs import likeliest
 from manycap.training.networks.backbone import Backbone
 from manycap.training.networks.decoder import cross_entropy
 from manycap.training.networks.epspa import Epspa, EpspaLayer, ExternalPrior
+from manycap.training.networks.expected_words import gists
 from manycap.training.networks.hcva import Gaussian, Hcva
 from manycap.training.networks.layers import Attended, Sizes
 from manycap.training.networks.serving_swin import ServingSwin
@@ -25,7 +27,7 @@ def seeded():
 @pytest.fixture
 def hcva():
     network = Hcva(SIZES).eval()
-    image = network.remember(network.encode(torch.randn(1, 49, 768)))
+    image = network.remember(network.encode(torch.randn(1, 50, 768)))
     return network, image, torch.randint(50, (3, 8)), torch.randn(3, 1, 4), torch.randn(3, 8, 4)
 
 
@@ -60,7 +62,7 @@ def test_cached_steps_over_one_shared_image_equal_the_full_pass(hcva):
 def test_the_elbo_reaches_every_weight_and_ignores_padding():
     network, features, targets = (
         Hcva(SIZES).eval(),
-        torch.randn(2, 49, 768),
+        torch.randn(2, 50, 768),
         torch.randint(50, (2, 6)),
     )
     plain = network.elbo(network.encode(features), targets)
@@ -113,7 +115,7 @@ def test_changing_only_a_layers_prior_changes_its_output():
 
 
 def test_each_ablation_switch_gives_another_encoder():
-    features, outputs = torch.randn(1, 49, 768), []
+    features, outputs = torch.randn(1, 50, 768), []
     for variant in ("whole", "epm-attention", "epm", "transformer"):
         torch.manual_seed(0)  # The first two then differ only in passing the prior on.
         outputs.append(Epspa(replace(SIZES, variant=variant)).eval().encode(features).flatten())
@@ -145,4 +147,19 @@ def test_a_step_offers_exactly_the_likeliest_tokens(tokens):
 def test_the_exported_swin_equals_timms(photos):
     backbone = Backbone(Settings().cache)
     pixels = torch.tensor(preprocess_file(photos["cat"], 10**8))[None]
-    torch.testing.assert_close(ServingSwin(backbone)(pixels), backbone(pixels), atol=1e-4, rtol=0)
+    features, inputs = backbone(pixels), []
+    torch.testing.assert_close(ServingSwin(backbone)(pixels), features, atol=1e-4, rtol=0)
+    backbone.swin.layers[-1].blocks[-1].register_forward_pre_hook(lambda _, x: inputs.extend(x))
+    regions = backbone.swin(((pixels - backbone.mean) / backbone.std).permute(0, 3, 1, 2))
+    early = torch.nn.functional.layer_norm(inputs[0], [768]).mean((1, 2))
+    torch.testing.assert_close(features[0], torch.cat([regions.reshape(49, 768), early]))
+
+
+def test_epspa_reads_the_early_row_through_its_expected_words_and_leaves_them_untrained():
+    network, features = Epspa(SIZES).eval(), torch.randn(1, 50, 768)
+    torch.nn.init.normal_(network.from_topics.weight)
+    assert gists(features)[0] == pytest.approx(gist(features[0].numpy()), abs=1e-6)
+    other = torch.cat([features[:, :49], torch.randn(1, 1, 768)], 1)
+    (change := (network.encode(features) - network.encode(other)).abs().sum()).backward()
+    assert change > 1
+    assert all(weight.grad is None for weight in network.expected_words.parameters())

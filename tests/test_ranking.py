@@ -3,8 +3,8 @@ import pytest
 import torch
 
 from manycap.engine.bundle import Bundle
-from manycap.engine.confidence import summary
 from manycap.engine.feature_cache import write_features
+from manycap.engine.features import gist
 from manycap.engine.heads.overlap import Overlap
 from manycap.engine.heads.ranking import Balance, Ranking
 from manycap.engine.heads.sentences import Sentence
@@ -68,7 +68,7 @@ def test_the_expected_words_pick_the_sentence_that_suits_the_photo(model, featur
 def test_the_engines_expected_words_equal_pytorchs(model, network, features):
     head, words = model.heads["hcva"], ["cat", "Zanzibar", "chair"]
     assert len(head.vocabulary.encode(words)) > len(words)
-    chances = network.expected_words(torch.tensor(summary(features["cat"]))).sigmoid().detach()
+    chances = network.expected_words(torch.tensor(gist(features["cat"]))).sigmoid().detach()
     expected = [float(chances[head.vocabulary.encode([word])].min()) for word in words]
     found = head.ranking.expected_words(features["cat"], words)
     assert found == pytest.approx(expected, abs=1e-5)
@@ -95,17 +95,14 @@ def test_distilled_captions_suit_their_photos_and_are_sampled_once(
         write_features(photo.features, features[photo.features.name])
     corpus = Corpus(vocabulary, photos, [], [])
 
-    def distilled(teachers, task="words"):
-        stage = Stage(task, epochs=1, rate=1, distilled=3)
+    def distilled(teachers):
+        stage = Stage("words", epochs=1, rate=1, distilled=3)
         return distillation.distilled(teachers, corpus, stage, file).training
 
     assert distilled({"hcva": network}) == photos  # too few
     monkeypatch.setattr(distillation, "_FEWEST_PHOTOS", 2)
     first = distilled({"hcva": network})
     assert distilled({}) == first
-    assert [one.captions for one in distilled({}, "scst")] == [
-        given + one.captions for one in first
-    ]
     for photo in first:
         assert len(photo.captions) == 3
         assert photo.features.name in vocabulary.decode(photo.captions[0])

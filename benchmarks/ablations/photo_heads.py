@@ -12,8 +12,8 @@ import torch
 
 from lab import Lab, Row
 from manycap.dataset import Photo
-from manycap.engine.confidence import summary
 from manycap.engine.decoder import alone
+from manycap.engine.features import summary
 from manycap.engine.images import preprocess_file
 from manycap.engine.model import Model
 from manycap.engine.runtime import Runtime
@@ -42,6 +42,7 @@ def epspa(lab: Lab) -> Iterator[tuple[str, Row]]:
         torch.manual_seed(0)
         network = Epspa(replace(lab.start.sizes, encoder_layers=layers, variant=variant))
         network.start_from(lab.start)
+        network.from_topics.requires_grad_(False)  # The paper's decoder reads its encoder alone.
         stage = lab.stage(300, _WORDS)
         lab.teach(name, network, lambda: caption_lesson(network, stage, lab.corpus))
         model, photos = lab.served(name, "epspa", network), lab.photos("flickr8k", "test")

@@ -5,17 +5,11 @@ from pathlib import Path
 from typing import Self
 
 import numpy as np
-from numpy.typing import NDArray
 
+from manycap.engine.features import summary
 from manycap.engine.weights import Floats, StoredWeights, save_weights
 
 CONFIDENT = 0.5  # Under it, captions should not be used unread.
-
-
-def summary(features: Floats | NDArray[np.float16]) -> Floats:
-    """The mean of an image's regions, at unit length."""
-    mean = features.mean(0, dtype=np.float32)
-    return mean / np.linalg.norm(mean)
 
 
 def sigmoid(logits: Floats) -> Floats:

@@ -14,6 +14,8 @@ from manycap.settings import Settings
 
 _GPU_BATCH = 16
 _MOST_CORES_FOR_A_PHOTO = 8  # Its matrices are too small to keep more busy.
+# A few of their input channels reach twenty times the rest, which int8 would then round away.
+_IN_FLOAT = ("layers.2.blocks.5.mlp.fc2.weight", "layers.3.downsample.reduction.weight")
 
 
 class Encoder:
@@ -25,7 +27,7 @@ class Encoder:
         powers = {min(2**power, self.max_batch) for power in range(self.max_batch.bit_length() + 1)}
         self.sizes = sorted(powers) if runtime.batches else []
         weights = backbone_weights(bundle.manifest.backbone, settings.cache)
-        graph = runtime.prepared(bundle.file(BACKBONE_GRAPH), weights, self.int8)
+        graph = runtime.prepared(bundle.file(BACKBONE_GRAPH), weights, self.int8, _IN_FLOAT)
         self._one_core = self._all_cores = runtime.open(graph)
         if not runtime.batches and settings.threads > 1:
             all_cores = runtime.open(graph, min(settings.threads, _MOST_CORES_FOR_A_PHOTO))
@@ -35,7 +37,7 @@ class Encoder:
                 self._all_cores = all_cores
 
     def __call__(self, photos: Sequence[Pixels], lone: bool = False) -> Floats:
-        """[photo, region, channel]. A `lone` call has no other to share the cores with."""
+        """[photo, row, channel]. A `lone` call has no other to share the cores with."""
         size = next((size for size in self.sizes if size >= len(photos)), len(photos))
         pixels = np.stack([*photos, *[photos[-1]] * (size - len(photos))])
         return _features(self._all_cores if lone else self._one_core, pixels)[: len(photos)]

@@ -4,7 +4,8 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from manycap.engine.confidence import sigmoid, summary
+from manycap.engine.confidence import sigmoid
+from manycap.engine.features import FEATURE_WIDTH, gist
 from manycap.engine.vocabulary import Vocabulary
 from manycap.engine.weights import Floats, StoredWeights
 
@@ -25,7 +26,7 @@ class ExpectedWords:
         """Each word's chance of being in a person's caption: that of its least likely token."""
         spellings = [self._vocabulary.encode([word]) for word in words]
         tokens = np.concatenate(spellings)
-        hidden = _linear(summary(features) * features.shape[1] ** 0.5, *self._hidden).clip(0)
+        hidden = _linear(gist(features) * FEATURE_WIDTH**0.5, *self._hidden).clip(0)
         narrow = _linear(hidden, *self._narrow)
         logits = _linear(narrow, *(part[tokens] for part in self._tokens))
         starts = np.cumsum([0, *map(len, spellings[:-1])])

@@ -1,16 +1,16 @@
 """Swin-T features on disk, one file a photo, so that extraction resumes and runs share it."""
 
+import math
 from pathlib import Path
 
 import numpy as np
 from numpy.typing import NDArray
 
 from manycap.engine.bundle import sha256
+from manycap.engine.features import FEATURE_SHAPE
 from manycap.engine.hub import SWIN_T
 from manycap.engine.images import PREPROCESSING
 from manycap.files import replacing
-
-REGIONS, FEATURE_WIDTH = 49, 768
 
 
 def feature_file(photo: Path, cache: Path) -> Path:
@@ -21,11 +21,11 @@ def feature_file(photo: Path, cache: Path) -> Path:
 
 
 def is_cached(file: Path) -> bool:
-    return file.exists() and file.stat().st_size == REGIONS * FEATURE_WIDTH * 2
+    return file.exists() and file.stat().st_size == 2 * math.prod(FEATURE_SHAPE)
 
 
 def read_features(file: Path) -> NDArray[np.float16]:
-    return np.fromfile(file, np.float16).reshape(REGIONS, FEATURE_WIDTH)
+    return np.fromfile(file, np.float16).reshape(FEATURE_SHAPE)
 
 
 def write_features(file: Path, features: NDArray[np.float32]) -> None:

@@ -4,6 +4,7 @@ A stored graph takes its weights as inputs that are named as in the safetensors 
 """
 
 from collections import defaultdict
+from collections.abc import Collection
 from pathlib import Path
 from typing import Any
 
@@ -17,10 +18,13 @@ from manycap.engine.weights import StoredWeights, quantised
 _INT8_LIMIT = 63
 
 
-def filled_graph(file: Path, weights: StoredWeights, precision: str) -> onnx.ModelProto:
+def filled_graph(
+    file: Path, weights: StoredWeights, precision: str, in_float: Collection[str] = ()
+) -> onnx.ModelProto:
+    """int8 passes over the weights that `in_float` names."""
     model = onnx.load_model(file, load_external_data=False)
     if precision == "int8":
-        _quantise_linear_layers(model, weights)
+        _quantise_linear_layers(model, weights, weights.names.difference(in_float))
     graph = model.graph
     needed = {name for node in graph.node for name in node.input}
     for value in list(graph.input):
@@ -41,7 +45,9 @@ def _in_half_precision(model: onnx.ModelProto) -> onnx.ModelProto:
     return converted
 
 
-def _quantise_linear_layers(model: onnx.ModelProto, weights: StoredWeights) -> None:
+def _quantise_linear_layers(
+    model: onnx.ModelProto, weights: StoredWeights, names: set[str]
+) -> None:
     """Turns each `Add(MatMul(x, Transpose(weight)), bias)` into one int8 node.
 
     The node takes the scale of `x` from all of its rows, so a call must serve one request only.
@@ -51,7 +57,7 @@ def _quantise_linear_layers(model: onnx.ModelProto, weights: StoredWeights) -> N
         for name in node.input:
             readers[name].append(node)
     for transpose in list(graph.node):
-        if transpose.op_type != "Transpose" or (name := transpose.input[0]) not in weights.names:
+        if transpose.op_type != "Transpose" or (name := transpose.input[0]) not in names:
             continue
         values, scales = quantised(weights[name], _INT8_LIMIT)
         _add_constant(graph, f"{name}:int8", values.T)

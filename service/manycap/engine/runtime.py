@@ -2,6 +2,7 @@
 
 import ctypes
 import sys
+from collections.abc import Collection
 from pathlib import Path
 
 import onnx.parser
@@ -39,10 +40,12 @@ class Runtime:
         # An arena would keep the largest request's memory for good.
         return self.open(self.prepared(graph, weights, may_use_int8), arena=False)
 
-    def prepared(self, graph: Path, weights: Path, may_use_int8: bool) -> bytes:
+    def prepared(
+        self, graph: Path, weights: Path, may_use_int8: bool, in_float: Collection[str] = ()
+    ) -> bytes:
         is_barred = self.precision == "int8" and not may_use_int8
         model = filled_graph(
-            graph, StoredWeights(weights), "float" if is_barred else self.precision
+            graph, StoredWeights(weights), "float" if is_barred else self.precision, in_float
         )
         return model.SerializeToString()
 

@@ -1,6 +1,7 @@
 """Beam search over many drafts at once. With a beam of 1 it is greedy search."""
 
 import math
+from bisect import insort
 from collections import defaultdict
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -53,14 +54,10 @@ def search(
         )
         candidates: dict[int, list[Draft]] = defaultdict(list)
         for row, draft in enumerate(live):
-            candidates[draft.group] += _continuations(
-                draft, row, choices, rules, places[draft.group]
-            )
+            _offer(draft, row, choices, rules, candidates[draft.group], places[draft.group])
         live = []
         for group, drafts in candidates.items():
-            if len(drafts) > 1:
-                drafts.sort(key=lambda draft: -draft.log_prob)
-            for draft in drafts[: places[group]]:
+            for draft in drafts:
                 if draft.log_prob < max(drafts[0].log_prob, best_finished[group]) - margin:
                     break
                 if draft.token == BOUNDARY:
@@ -81,27 +78,21 @@ def likeliest(drafts: Sequence[Draft]) -> list[Draft]:
     return [best[group] for group in sorted(best)]
 
 
-def _continuations(
-    draft: Draft, row: int, choices: Choices, rules: Rules, count: int
-) -> list[Draft]:
-    found: list[Draft] = []
+def _offer(
+    draft: Draft, row: int, choices: Choices, rules: Rules, best: list[Draft], places: int
+) -> None:
+    """Adds the continuations of `draft` that belong among the `best`, which stay in order."""
     for choice in range(choices.tokens.shape[1]):
+        log_prob = draft.log_prob + choices.log_probs.item(row, choice)
+        if len(best) == places and log_prob <= best[-1].log_prob:
+            return
         token = choices.tokens.item(row, choice)  # The first is nearly always allowed.
         if (words := rules.extended(draft.words, token)) is None:
             continue
         begins_word = len(words) > len(draft.words)
         attention = (*draft.attention, choices.attention[row]) if begins_word else draft.attention
-        found.append(
-            Draft(
-                draft.group,
-                words,
-                attention,
-                draft.log_prob + choices.log_probs.item(row, choice),
-                draft.length + 1,
-                token,
-                row,
-            )
-        )
-        if len(found) == count:
-            break
-    return found
+        longer = Draft(draft.group, words, attention, log_prob, draft.length + 1, token, row)
+        insort(best, longer, key=lambda one: -one.log_prob)
+        del best[places:]
+        if places == 1:
+            return

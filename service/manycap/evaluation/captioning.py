@@ -9,9 +9,9 @@ import numpy as np
 from rich.progress import track
 
 from manycap.dataset import Photo
-from manycap.engine.confidence import summary
 from manycap.engine.decoder import alone
 from manycap.engine.feature_cache import feature_file, is_cached, read_features
+from manycap.engine.features import summary
 from manycap.engine.heads.hcva import Hcva
 from manycap.engine.images import preprocess_file
 from manycap.engine.model import Model

@@ -10,10 +10,12 @@ from numpy.typing import NDArray
 from torch import Tensor
 from torch.utils.data import Dataset
 
-from manycap.engine.feature_cache import FEATURE_WIDTH, REGIONS, read_features
+from manycap.engine.feature_cache import read_features
+from manycap.engine.features import FEATURE_SHAPE, REGIONS
 from manycap.engine.vocabulary import BOUNDARY
 from manycap.training.corpus import Corpus, Subject
-from manycap.training.networks.decoder import padded
+from manycap.training.networks.decoder import CaptionNetwork, padded
+from manycap.training.networks.epspa import Epspa
 from manycap.training.recipes import Stage
 
 _MAX_WEIGHT = 3.0
@@ -22,13 +24,24 @@ BATCHES_SORTED_TOGETHER = 16
 
 
 class Batch(NamedTuple):
-    """The rows of `targets` belong first to `features`, then to `cues`."""
+    """The rows of `targets` belong first to `features`, then to `cues` or `topics`."""
 
-    features: Tensor  # [photo, region, channel]
+    features: Tensor  # [photo, row, channel]
     kept: Tensor  # the regions to use
     cues: Tensor  # [text-only caption, cue]
+    topics: Tensor  # [text-only caption, width]
     targets: Tensor  # [caption, position]
     subjects: Tensor  # each row's index in the corpus
+
+    def regions(self, network: CaptionNetwork) -> Tensor:
+        """What the decoder reads for each row."""
+        regions = [network.encode(self.features.float(), self.kept)] if len(self.features) else []
+        if len(self.cues):
+            regions.append(network.encode_cues(self.cues))
+        if len(self.topics):
+            assert isinstance(network, Epspa)
+            regions.append(network.encode_topics(self.topics).expand(-1, len(self.kept), -1))
+        return torch.cat(regions)
 
 
 class CaptionBatches(Dataset[Batch]):
@@ -44,18 +57,22 @@ class CaptionBatches(Dataset[Batch]):
 
     def __getitem__(self, index: int) -> Batch:
         random = np.random.default_rng(index)
-        rows, features, cues = sorted(self.plan[index]), [], []  # Photos come first in `subjects`.
+        rows = sorted(self.plan[index])  # Photos come first in `subjects`.
+        features, cues, topics = [], [], []
         for subject_index, caption in rows:
             subject = self.subjects[subject_index]
             if subject.features:
                 features.append(read_features(subject.features))
+            elif subject.imagined:
+                topics.append(subject.imagined.drawn(random))
             else:
                 others = subject.captions[:caption] + subject.captions[caption + 1 :]
                 cues.append(random.choice(np.concatenate(others), self.stage.regions))
         return Batch(
-            torch.from_numpy(np.array(features, np.float16).reshape(-1, REGIONS, FEATURE_WIDTH)),
+            torch.from_numpy(np.array(features, np.float16).reshape(-1, *FEATURE_SHAPE)),
             torch.from_numpy(random.permutation(REGIONS)[: self.stage.regions]),
             torch.from_numpy(np.array(cues, np.int64).reshape(-1, self.stage.regions)),
+            torch.from_numpy(np.array(topics, np.float32)),
             padded([[*self.subjects[at].captions[caption], BOUNDARY] for at, caption in rows]),
             torch.tensor([subject for subject, _ in rows]),
         )

@@ -9,7 +9,7 @@ import torch
 from torch.nn.functional import normalize
 
 from manycap.training.corpus import Corpus, shares_of
-from manycap.training.features import fastest_placement, summaries_of
+from manycap.training.features import fastest_placement, gists_of
 from manycap.training.networks.expected_words import ExpectedWords
 
 _FEWEST_LENDERS = 5000  # Among fewer, the nearest would often show something else.
@@ -31,7 +31,7 @@ def with_borrowed(corpus: Corpus, expected_words: ExpectedWords, count: int) -> 
     expected_words.eval()
     for start in range(0, len(corpus.training), _PHOTOS_AT_ONCE):
         photos = corpus.training[start : start + _PHOTOS_AT_ONCE]
-        guessed = expected_words(summaries_of(photo.features for photo in photos)).sigmoid()
+        guessed = expected_words(gists_of(photo.features for photo in photos)).sigmoid()
         captions = torch.tensor([[len(photo.captions)] for photo in photos])
         wanted = (captions * shares_of(photos, tokens) + _GUESS_WORTH * guessed) * rarity
         nearest = (wanted.to(device, precision) @ offered.T).topk(count).indices.tolist()

@@ -5,6 +5,7 @@ import logging
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
+from typing import NamedTuple
 
 import numpy as np
 import torch
@@ -22,7 +23,19 @@ from manycap.training.networks.layers import Sizes
 
 log = logging.getLogger(__name__)
 
-_BORROWED_WORTH = 2  # of them all, in a photo's own captions
+_ERROR_SHARE = 0.8
+
+
+class Imagined(NamedTuple):
+    """The topics of a photo that we lack."""
+
+    likeliest: Floats
+    errors: Floats  # [photo, width]: how real photos differ from their likeliest
+
+    def drawn(self, random: np.random.Generator) -> Floats:
+        """With no error, the decoder would trust the topics more than a photo's deserve."""
+        topics: Floats = self.likeliest + _ERROR_SHARE * random.choice(self.errors)
+        return topics
 
 
 @dataclass(frozen=True)
@@ -33,10 +46,12 @@ class Subject:
     features: Path | None
     photo: Path | None = None
     borrowed: Sequence[list[int]] = ()  # captions of like photos
+    borrowed_worth: float = 2  # of them all, in a photo's own captions
+    imagined: Imagined | None = None
 
     def references(self) -> tuple[list[list[int]], NDArray[np.float64]]:
         """Its own and borrowed captions, with weights that sum to 1."""
-        lent = [_BORROWED_WORTH / len(self.borrowed) for _ in self.borrowed]
+        lent = [self.borrowed_worth / len(self.borrowed) for _ in self.borrowed]
         weights = np.array([1.0] * len(self.captions) + lent)
         return [*self.captions, *self.borrowed], weights / weights.sum()
 

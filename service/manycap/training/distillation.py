@@ -27,7 +27,6 @@ from manycap.training.features import fastest_placement, features_of
 from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.networks.layers import Attended
 from manycap.training.recipes import Stage
-from manycap.training.reward import Reward
 
 _PHOTOS, _PHOTOS_AT_ONCE = 18_000, 8
 _FEWEST_PHOTOS = 5000  # A network that saw few photos would pass on mostly its mistakes.
@@ -41,7 +40,7 @@ Teachers = Mapping[str, CaptionNetwork]  # by head
 
 
 def distilled(teachers: Teachers, corpus: Corpus, stage: Stage, file: Path) -> Corpus:
-    """The first stage to ask writes `file`. Later ones, of any head, learn the same samples."""
+    """`file` keeps the samples for a resumed run."""
     if len(corpus.training) < _FEWEST_PHOTOS:
         return corpus
     order = np.random.default_rng(0).permutation(len(corpus.training))
@@ -51,34 +50,39 @@ def distilled(teachers: Teachers, corpus: Corpus, stage: Stage, file: Path) -> C
         captions = list(_written(teachers, photos, corpus.vocabulary))
         with replacing(file) as partial:
             partial.write_text(json.dumps(captions))
-    training, reward = [], Reward(corpus.training, corpus.vocabulary.decode)
-    for photo, samples in zip(photos, json.loads(file.read_bytes()), strict=True):
-        if photo.borrowed and samples:
-            samples = [samples[at] for at in np.argsort(-reward(photo, samples), kind="stable")]
-        # SCST adds them to its references. A barely trained network may finish no sentence.
-        own = photo.captions if stage.task == "scst" or not samples else []
-        training.append(replace(photo, captions=own + samples[: stage.distilled]))
+    training = [
+        # A barely trained network may finish no sentence.
+        replace(photo, captions=samples[: stage.distilled] or photo.captions)
+        for photo, samples in zip(photos, json.loads(file.read_bytes()), strict=True)
+    ]
     return replace(corpus, training=training)
 
 
 class Chooser:
     """Ranks samples as serving ranks draws."""
 
-    def __init__(self, network: CaptionNetwork, vocabulary: Vocabulary) -> None:
+    def __init__(
+        self, network: CaptionNetwork, vocabulary: Vocabulary, balance: Balance = _BALANCE
+    ) -> None:
         weights = {name: values.cpu().numpy() for name, values in network.state_dict().items()}
-        self.ranking = Ranking(ExpectedWords(weights, vocabulary), vocabulary.rarity, _BALANCE)
+        self.ranking = Ranking(ExpectedWords(weights, vocabulary), vocabulary.rarity, balance)
         self.vocabulary, self.rules = vocabulary, Rules(vocabulary)
 
     def __call__(
         self, features: Floats, samples: list[list[int]], log_probs: list[float]
     ) -> list[list[int]]:
+        return [tokens for tokens, _ in self.ranked(features, samples, log_probs, _KEPT)]
+
+    def ranked(
+        self, features: Floats, samples: list[list[int]], log_probs: list[float], count: int
+    ) -> list[tuple[list[int], float]]:
         sentences = [
             Sentence(tuple(words), (), log_prob, tokens.index(BOUNDARY) + 1)
             for tokens, log_prob in zip(samples, log_probs, strict=True)
             if (words := self._allowed_words(tokens))
         ]
-        best = self.ranking.best(sentences, features, _KEPT)
-        return [self.vocabulary.encode(sentence.words) for sentence, _ in best]
+        best = self.ranking.best(sentences, features, count)
+        return [(self.vocabulary.encode(sentence.words), score) for sentence, score in best]
 
     def _allowed_words(self, tokens: list[int]) -> list[str] | None:
         words: Spelled = ()

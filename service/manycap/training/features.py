@@ -9,8 +9,8 @@ import torch
 from rich.progress import track
 from torch import Tensor
 
-from manycap.engine.confidence import summary
 from manycap.engine.feature_cache import feature_file, is_cached, read_features, write_features
+from manycap.engine.features import FEATURE_WIDTH, gist
 from manycap.engine.images import preprocess_file
 from manycap.settings import Settings
 from manycap.training.networks.backbone import Backbone
@@ -43,7 +43,11 @@ def features_of(files: Iterable[Path | None]) -> Tensor:
 
 
 def summaries_of(files: Iterable[Path | None]) -> Tensor:
-    return torch.tensor(np.array([summary(read_features(file)) for file in files if file]))
+    return gists_of(files)[:, :FEATURE_WIDTH]
+
+
+def gists_of(files: Iterable[Path | None]) -> Tensor:
+    return torch.tensor(np.array([gist(read_features(file)) for file in files if file]))
 
 
 def _extract(photos: dict[Path, Path], settings: Settings) -> None:

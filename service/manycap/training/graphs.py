@@ -12,7 +12,7 @@ import torch
 from torch import Tensor, nn
 from torch.nn.functional import embedding
 
-from manycap.engine.feature_cache import FEATURE_WIDTH, REGIONS
+from manycap.engine.features import FEATURE_SHAPE
 from manycap.engine.images import SIDE
 from manycap.engine.vocabulary import BOUNDARY, PADDING
 from manycap.training.heads import Network
@@ -50,7 +50,7 @@ class ImageGraph(Graph):
     network: CaptionNetwork
 
     def example(self, rows: int, position: int) -> dict[str, Tensor]:
-        return {"features": torch.randn(rows, REGIONS, FEATURE_WIDTH)}
+        return {"features": torch.randn(rows, *FEATURE_SHAPE)}
 
     def forward(self, inputs: dict[str, Tensor]) -> dict[str, Tensor]:
         regions = self.network.encode(inputs["features"])

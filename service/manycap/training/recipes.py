@@ -13,11 +13,16 @@ class Stage:
     epochs: float  # passes over the photos' captions
     rate: float
     batch: int = 256
+    decay: float = 0.1  # of the weights
     text_share: float = 0.0  # text-only captions for each caption of a photo, or plain for styled
     lone_weight: float = 1.0  # of a caption that is its photo's only one
-    distilled: int = 0  # of a photo's best samples. They replace its captions, or in SCST join them
+    distilled: int = 0  # of both heads' best samples for a photo. They replace its captions.
+    self_taught: int = 0  # the same, from this head alone and judged with the references
     borrowed: int = 0  # like photos whose captions join a photo's references
     restored: bool = False  # whether thumbnails get the features of their originals
+    imagined: bool = False  # whether text-only captions get topics, in place of cues
+    # Branches all start from the stage before them. The result is the mean of it and them.
+    branch: bool = False
     regions: int = 20  # of the 49, drawn anew for each batch
     min_steps: int = 200
     kl_targets: tuple[float, float] = (0.28, 0.10)  # for g and s, in nats a token
@@ -42,12 +47,15 @@ ABLATIONS = {
 
 _SMALL = Sizes(width=256, heads=4, encoder_layers=1, decoder_layers=3, vocabulary=4096)
 _EXPECTED_WORDS = Stage("expected-words", epochs=10, rate=2e-3)
+_BETTER_EXPECTED_WORDS = replace(_EXPECTED_WORDS, epochs=18, decay=0.7, borrowed=8, restored=True)
 _MORE_EXPECTED_WORDS = replace(_EXPECTED_WORDS, rate=1e-3, batch=64)
+_BRANCH = Stage("words", epochs=2, rate=2.5e-4, batch=144, borrowed=8, restored=True, branch=True)
 _DEFAULT = {
     "hcva": Recipe(
         _SMALL,
         stages=(
             _EXPECTED_WORDS,
+            _BETTER_EXPECTED_WORDS,
             Stage("words", epochs=5.5, rate=3e-3, text_share=1.2),
             Stage(
                 "latents",
@@ -68,19 +76,29 @@ _DEFAULT = {
         replace(_SMALL, encoder_layers=2),
         stages=(
             _EXPECTED_WORDS,
-            Stage("words", epochs=1.3, rate=1.2e-3, batch=176, text_share=0.4, lone_weight=0.4),
-            Stage("scst", epochs=0.42, rate=8e-5, batch=32, lone_weight=0.4),
-            Stage("words", epochs=0.35, rate=2.5e-4, batch=128, distilled=3, min_steps=150),
-            Stage("scst", epochs=0.12, rate=1e-4, batch=32, lone_weight=0.4),
-            Stage("scst", epochs=0.035, rate=1.2e-4, batch=32, distilled=12),
-            *(
-                replace(stage, borrowed=8, restored=True)
-                for stage in (
-                    replace(_EXPECTED_WORDS, rate=1.5e-3),
-                    Stage("words", epochs=0.8, rate=2e-4, batch=128, distilled=3),
-                    Stage("scst", epochs=0.12, rate=9e-5, batch=48, lone_weight=0.2),
-                )
+            _BETTER_EXPECTED_WORDS,
+            Stage(
+                "words",
+                epochs=4,
+                rate=1.2e-3,
+                batch=320,
+                decay=0.2,
+                text_share=1.3,
+                lone_weight=0.4,
+                restored=True,
+                imagined=True,
             ),
+            replace(
+                _BRANCH,
+                task="scst",
+                epochs=0.12,
+                rate=1.5e-4,
+                batch=48,
+                text_share=1,
+                lone_weight=0.4,
+                imagined=True,
+            ),
+            replace(_BRANCH, self_taught=3),
         ),
         fine_tuning=(_MORE_EXPECTED_WORDS, Stage("words", epochs=4, rate=1e-3, batch=64)),
     ),
@@ -111,11 +129,16 @@ def _resized(sizes: Sizes, **changes: float) -> dict[str, Recipe]:
 
 # The papers' sizes and stages, for a GPU and all of COCO.
 _PAPER = _resized(
-    Sizes(512, 8, 3, 3, vocabulary=8192, latent=512), epochs=15, regions=49, distilled=0
+    Sizes(512, 8, 3, 3, vocabulary=8192, latent=512),
+    epochs=15,
+    regions=49,
+    distilled=0,
+    borrowed=0,
+    branch=False,
 )
 PRESETS = {
     "default": _DEFAULT,
-    "paper": {head: replace(one, stages=one.stages[:3]) for head, one in _PAPER.items()},
+    "paper": {head: replace(one, stages=one.stages[:4]) for head, one in _PAPER.items()},
     # Seconds long: for checking a data set or a change from end to end.
     "tiny": _resized(Sizes(32, 2, 2, 1, vocabulary=512, latent=4), batch=16, min_steps=120),
 }

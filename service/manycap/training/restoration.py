@@ -5,7 +5,7 @@ that source's words only for thumbnails, and the photos that users send get litt
 """
 
 import tempfile
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import replace
 from pathlib import Path
 
@@ -13,19 +13,20 @@ import numpy as np
 import torch
 from PIL import Image
 from torch import Tensor
-from torch.nn.functional import pad
 
 from manycap.engine.feature_cache import is_cached, write_features
+from manycap.engine.features import FEATURE_WIDTH, REGIONS
 from manycap.engine.images import SIDE, as_shown
 from manycap.settings import Settings
 from manycap.training.corpus import Corpus, Subject
 from manycap.training.features import cached_features, features_of
+from manycap.training.regression import ridge
 
 _FEWEST_ORIGINALS, _MOST_ORIGINALS = 200, 1500
 _COARSE_STEP = 6  # the first in a JPEG's table, at a quality of about 80
 _THUMBNAIL_SIDE, _THUMBNAIL_QUALITY = 320, 75
 _LEFT_AS_SAVED = 10  # One in this many, since some users do send thumbnails.
-_RIDGE = 0.1
+_REGION_PENALTY, _PHOTO_PENALTY = 0.1, 4  # for each example
 
 
 def restored(corpus: Corpus, folder: Path, settings: Settings) -> Corpus:
@@ -43,10 +44,9 @@ def restored(corpus: Corpus, folder: Path, settings: Settings) -> Corpus:
     files = {file: folder / file.name for at, file in enumerate(thumbnails) if at % _LEFT_AS_SAVED}
     if missing := [file for file, new in files.items() if not is_cached(new)]:
         order = np.random.default_rng(0).permutation(len(originals))[:_MOST_ORIGINALS]
-        weights = _fitted([originals[at] for at in order], settings)
+        restore = _fitted([originals[at] for at in order], settings)
         for file in missing:
-            features = features_of([file])
-            write_features(files[file], (features + _inputs(features) @ weights)[0].numpy())
+            write_features(files[file], restore(features_of([file]))[0].numpy())
     training = [
         replace(one, features=files[one.features]) if one.features in files else one
         for one in corpus.training
@@ -62,8 +62,8 @@ def _kind(photo: Path) -> str:
         return "thumbnail" if any(table[0] >= _COARSE_STEP for table in tables.values()) else "fine"
 
 
-def _fitted(originals: Sequence[Subject], settings: Settings) -> Tensor:
-    """A ridge regression, from each region of a thumbnail to what it lacks of the original's."""
+def _fitted(originals: Sequence[Subject], settings: Settings) -> Callable[[Tensor], Tensor]:
+    """Learns what a thumbnail lacks: first region by region, then for the photo as a whole."""
     with tempfile.TemporaryDirectory() as name:
         copies = [Path(name) / f"{index}.jpg" for index in range(len(originals))]
         for original, copy in zip(originals, copies, strict=True):
@@ -73,14 +73,20 @@ def _fitted(originals: Sequence[Subject], settings: Settings) -> Tensor:
                 small.thumbnail((_THUMBNAIL_SIDE, _THUMBNAIL_SIDE))
                 small.save(copy, quality=_THUMBNAIL_QUALITY)
         coarse = features_of(cached_features(copies, settings))
-    inputs = _inputs(coarse).flatten(0, 1)
-    lacks = (features_of(one.features for one in originals) - coarse).flatten(0, 1)
-    ridge = _RIDGE * len(inputs) * torch.eye(inputs.shape[1])
-    weights: Tensor = torch.linalg.solve(inputs.T @ inputs + ridge, inputs.T @ lacks)
-    return weights
+    lacks = features_of(one.features for one in originals) - coarse
+    regions, spread = coarse[:, :REGIONS], _pooled(coarse).std(0)
+    by_region = ridge(regions, lacks[:, :REGIONS], _REGION_PENALTY * REGIONS * len(coarse))
+    lacks[:, :REGIONS] -= by_region(regions)
+    by_photo = ridge(_pooled(coarse) / spread, _pooled(lacks), _PHOTO_PENALTY * len(coarse))
+
+    def restore(features: Tensor) -> Tensor:
+        for_regions, for_early = by_photo(_pooled(features) / spread)[:, None].split(
+            FEATURE_WIDTH, -1
+        )
+        return features + torch.cat([by_region(features[:, :REGIONS]) + for_regions, for_early], 1)
+
+    return restore
 
 
-def _inputs(features: Tensor) -> Tensor:
-    """Each region, its photo's mean, and a constant."""
-    means = features.mean(1, keepdim=True).expand_as(features)
-    return pad(torch.cat([features, means], -1), (0, 1), value=1)
+def _pooled(features: Tensor) -> Tensor:
+    return torch.cat([features[:, :REGIONS].mean(1), features[:, REGIONS]], 1)

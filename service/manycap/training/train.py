@@ -100,21 +100,25 @@ def train(
 
     torch.set_flush_denormal(True)  # Probabilities near zero are very slow on some CPUs.
     deadline = time.monotonic() + (math.inf if max_minutes is None else 60 * max_minutes)
-    # The photo heads write the distilled captions together, so each first gets as far as those.
+    # The photo heads write the distilled captions together, so all else comes first.
     parts = [(head, False) for head in heads if head != "drgcap"] + [(head, True) for head in heads]
     return all(_take(course(head), head, run, out, deadline, whole) for head, whole in parts)
 
 
 def _take(course: Course, head: str, run: Run, out: Path, deadline: float, whole: bool) -> bool:
-    network = course.network
+    network, averaged = course.network, list[Path]()
     for number, stage in enumerate(course.stages):
         if stage.distilled and not whole:
             break
         repeats = sum(earlier.task == stage.task for earlier in course.stages[:number])
         folder = out / head / (f"{stage.task}-{repeats + 1}" if repeats else stage.task)
-        if (finished := folder / "weights.safetensors").exists():
-            load_weights(network, finished)
+        finished = folder / "weights.safetensors"
+        averaged = [*averaged, finished] if stage.branch else [finished]
+        if finished.exists():
+            load_weights(network, *averaged)
             continue
+        if stage.branch:
+            load_weights(network, averaged[0])
         log.info("Training %s: %s", head, stage.task)
         network.train()
         done = fit(course.lesson(stage), folder, deadline)
@@ -129,10 +133,13 @@ def _take(course: Course, head: str, run: Run, out: Path, deadline: float, whole
             run.heads[head] = HeadEntry(sizes=asdict(network.sizes), recipe=recipe)
         with in_turn():
             if is_first():
+                save_float_weights(network, latest := folder / "latest.safetensors")
+                load_weights(network, *averaged[:-1], latest)
                 save_float_weights(network, weights_file(out, head))
                 run.save(out)
                 if done == 1:
-                    save_float_weights(network, finished)
+                    latest.replace(finished)
         if done < 1:
             return False
+        load_weights(network, *averaged)
     return True

@@ -22,7 +22,7 @@ _WARMING = 1.2  # of the noise, for each further round
 class Hcva(PhotoHead):
     name = "hcva"
     default_beam = 1
-    balance = Balance(likelihood=3.0, expected_words=2.0, redundancy=2.5)
+    balance = Balance(likelihood=3.0, expected_words=2.0, redundancy=3.0)
     s_share = 0.5  # of the temperature. Noise in s costs more accuracy than noise in g.
 
     def check(self, query: Query) -> None:

@@ -1,6 +1,7 @@
 """The frozen Swin-T that every head reads."""
 
 from pathlib import Path
+from typing import Any
 
 import timm
 import timm.data
@@ -32,4 +33,15 @@ class Backbone(nn.Module):
 
     def forward(self, pixels: Tensor) -> Tensor:  # uint8 [batch, 224, 224, 3]
         normal = (pixels.to(self.mean.dtype) - self.mean) / self.std
-        return self.swin(normal.permute(0, 3, 1, 2)).flatten(1, 2)  # [batch, region, channel]
+        swin: Any = self.swin
+        *stages, last = swin.layers
+        x = swin.patch_embed(normal.permute(0, 3, 1, 2))
+        for part in (*stages, last.downsample, *last.blocks[:-1]):
+            x = part(x)
+        return as_features(swin.norm(last.blocks[-1](x)).flatten(1, 2), x.flatten(1, 2))
+
+
+def as_features(regions: Tensor, early: Tensor) -> Tensor:
+    """[batch, row, channel], from the last block's output and input."""
+    early = nn.functional.layer_norm(early, early.shape[-1:])
+    return torch.cat([regions, early.mean(1, keepdim=True)], 1)

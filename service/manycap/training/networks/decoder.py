@@ -6,7 +6,7 @@ from typing import NamedTuple, cast
 import torch
 from torch import Tensor, nn
 
-from manycap.engine.feature_cache import FEATURE_WIDTH
+from manycap.engine.features import FEATURE_WIDTH
 from manycap.engine.vocabulary import BOUNDARY, PADDING, padded_rows
 from manycap.training.networks.expected_words import ExpectedWords
 from manycap.training.networks.layers import (

@@ -3,8 +3,9 @@
 import torch
 from torch import Tensor, nn
 
-from manycap.engine.feature_cache import REGIONS
+from manycap.engine.features import REGIONS
 from manycap.training.networks.decoder import CaptionNetwork
+from manycap.training.networks.expected_words import gists
 from manycap.training.networks.layers import ChannelDropout, Encoder, Sizes, feed_forward
 
 
@@ -83,7 +84,14 @@ class Epspa(CaptionNetwork):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__(sizes)
         self.encoder = Encoder(sizes) if sizes.variant == "transformer" else EpspaEncoder(sizes)
+        self.from_topics = nn.Linear(sizes.width, sizes.width, bias=False)
+        nn.init.zeros_(self.from_topics.weight)
 
     def encode(self, features: Tensor, kept: Tensor | None = None) -> Tensor:
-        regions = self.encoder(self.project(features))  # The circulant matrices need every region.
-        return regions if kept is None else regions[:, kept]
+        regions = self.encoder(self.project(features[:, :REGIONS]))  # EPM needs every region.
+        topics = self.expected_words.topics(gists(features)).detach()
+        return (regions if kept is None else regions[:, kept]) + self.encode_topics(topics)
+
+    def encode_topics(self, topics: Tensor) -> Tensor:
+        """[photo, 1, width]. Alone, it stands in for the regions of a photo that we lack."""
+        return self.from_topics(topics)[:, None]

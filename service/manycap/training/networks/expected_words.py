@@ -1,21 +1,36 @@
 """Guesses which tokens a photo's captions hold. The engine ranks captions with it."""
 
+import torch
 from torch import Tensor, nn
 
-from manycap.engine.feature_cache import FEATURE_WIDTH
+from manycap.engine.features import FEATURE_WIDTH, REGIONS
 from manycap.training.networks.layers import Sizes
 
 
 class ExpectedWords(nn.Module):
     def __init__(self, sizes: Sizes) -> None:
         super().__init__()
-        self.hidden = nn.Linear(FEATURE_WIDTH, 4 * sizes.width)
+        self.hidden = nn.Linear(2 * FEATURE_WIDTH, 4 * sizes.width)
         self.narrow = nn.Linear(4 * sizes.width, sizes.width)
         self.tokens = nn.Linear(sizes.width, sizes.vocabulary)
         self.dropout = nn.Dropout(2.5 * sizes.dropout)
         nn.init.constant_(self.tokens.bias, -7)  # Most tokens are in very few captions.
 
-    def forward(self, summaries: Tensor) -> Tensor:
+    def forward(self, gists: Tensor) -> Tensor:
         """Logits, [photo, token]."""
-        hidden = self.hidden(self.dropout(summaries * FEATURE_WIDTH**0.5)).relu()
-        return self.tokens(self.narrow(self.dropout(hidden)))
+        return self.tokens(self._narrowed(gists))
+
+    def topics(self, gists: Tensor) -> Tensor:
+        """What the logits are made from, normalised: [photo, width]."""
+        narrow = self._narrowed(gists)
+        return nn.functional.layer_norm(narrow, narrow.shape[1:])
+
+    def _narrowed(self, gists: Tensor) -> Tensor:
+        hidden = self.hidden(self.dropout(gists * FEATURE_WIDTH**0.5)).relu()
+        return self.narrow(self.dropout(hidden))
+
+
+def gists(features: Tensor) -> Tensor:
+    """The engine's `gist`, for a batch."""
+    rows = torch.stack([features[:, :REGIONS].mean(1), features[:, REGIONS]], 1)
+    return nn.functional.normalize(rows, dim=-1).flatten(1)

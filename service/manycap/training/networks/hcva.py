@@ -6,6 +6,7 @@ from typing import NamedTuple
 import torch
 from torch import Tensor, nn
 
+from manycap.engine.features import REGIONS
 from manycap.engine.vocabulary import PADDING
 from manycap.training.networks.decoder import (
     CaptionNetwork,
@@ -143,7 +144,7 @@ class Hcva(CaptionNetwork):
         self.register_buffer("kl_weights", torch.full((2,), 0.02))
 
     def encode(self, features: Tensor, kept: Tensor | None = None) -> Tensor:
-        return self.encoder(self.project(features if kept is None else features[:, kept]))
+        return self.encoder(self.project(features[:, slice(REGIONS) if kept is None else kept]))
 
     def remember(self, regions: Tensor) -> list[Attended]:
         """The image's keys and values for each decoder layer, then for S-CVEN."""

@@ -8,7 +8,7 @@ from typing import Any
 import torch
 from torch import Tensor, nn
 
-from manycap.training.networks.backbone import Backbone
+from manycap.training.networks.backbone import Backbone, as_features
 
 _PATCH, _WINDOW = 4, 7
 
@@ -30,9 +30,10 @@ class ServingSwin(nn.Module):
                 x = x.reshape(-1, side, 2, side, 2, x.shape[-1]).permute(0, 1, 3, 4, 2, 5)
                 x = stage.downsample.reduction(stage.downsample.norm(x.flatten(3).flatten(1, 2)))
             for block in stage.blocks:
+                early = x
                 x = x + block.attn.proj(self._attended(block, block.norm1(x)))
                 x = x + block.mlp(block.norm2(x))
-        return self.swin.norm(x)  # [batch, region, channel]
+        return as_features(self.swin.norm(x), early)
 
     def _embedded(self, pixels: Tensor) -> Tensor:
         """The pixels' normalisation goes into the weights, which the runtime works out once."""

@@ -12,8 +12,6 @@ from manycap.training.recipes import Stage
 
 Network = TypeVar("Network", bound=nn.Module)
 
-WEIGHT_DECAY = 0.1
-
 
 class Task(lightning.LightningModule, Generic[Network]):
     def __init__(self, network: Network, stage: Stage) -> None:
@@ -25,7 +23,7 @@ class Task(lightning.LightningModule, Generic[Network]):
         self.log_dict(named, batch_size=count, prog_bar=True)
 
     def optimizer(self) -> torch.optim.Optimizer:
-        return MuonWithAdam(self.network, self.stage.rate, WEIGHT_DECAY)
+        return MuonWithAdam(self.network, self.stage.rate, self.stage.decay)
 
     def configure_optimizers(self) -> OptimizerLRScheduler:
         optimizer, steps = self.optimizer(), self.trainer.max_steps

@@ -11,25 +11,25 @@ from torch.utils.data import Dataset
 from manycap.engine.search import Indices
 from manycap.training.batches import passes
 from manycap.training.corpus import Corpus, Subject, shares_of
-from manycap.training.features import summaries_of
+from manycap.training.features import gists_of
 from manycap.training.networks.expected_words import ExpectedWords
 from manycap.training.recipes import Stage
-from manycap.training.tasks.base import WEIGHT_DECAY, Task
+from manycap.training.tasks.base import Task
 
-WordBatch = tuple[Tensor, Tensor]  # summaries, [photo, channel], and shares, [photo, token]
+WordBatch = tuple[Tensor, Tensor]  # gists, [photo, channel], and shares, [photo, token]
 
 
 class WordBatches(Dataset[WordBatch]):
     def __init__(self, photos: Sequence[Subject], tokens: int, plan: Sequence[Indices]) -> None:
         self.photos, self.tokens, self.plan = photos, tokens, plan
-        self.summaries = summaries_of(photo.features for photo in photos)
+        self.gists = gists_of(photo.features for photo in photos)
 
     def __len__(self) -> int:
         return len(self.plan)
 
     def __getitem__(self, index: int) -> WordBatch:
         photos = [self.photos[at] for at in self.plan[index]]
-        return self.summaries[self.plan[index]], shares_of(photos, self.tokens)
+        return self.gists[self.plan[index]], shares_of(photos, self.tokens)
 
 
 def word_batches(corpus: Corpus, stage: Stage) -> tuple[WordBatches, WordBatches]:
@@ -49,12 +49,12 @@ class ExpectedWordsTask(Task[ExpectedWords]):
     def optimizer(self) -> torch.optim.Optimizer:
         # Muon's update would cost several times the rest of the step.
         return torch.optim.AdamW(
-            self.parameters(), self.stage.rate, weight_decay=WEIGHT_DECAY, fused=True
+            self.parameters(), self.stage.rate, weight_decay=self.stage.decay, fused=True
         )
 
     def nats(self, batch: WordBatch) -> Tensor:
-        summaries, shares = batch
-        logits = self.network(summaries)
+        gists, shares = batch
+        logits = self.network(gists)
         return binary_cross_entropy_with_logits(logits, shares, reduction="sum") / len(shares)
 
     def training_step(self, batch: WordBatch) -> Tensor:

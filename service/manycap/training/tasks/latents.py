@@ -16,7 +16,7 @@ _WEIGHT_LIMITS = (0.02, 2.0)
 
 class LatentsTask(WordsTask[Hcva]):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
-        return self.network.elbo(self.regions(batch), batch.targets)._asdict()
+        return self.network.elbo(batch.regions(self.network), batch.targets)._asdict()
 
     def objective(self, losses: dict[str, Tensor], tokens: int) -> Tensor:
         divergences = torch.stack([losses["kl_g"], losses["kl_s"]])

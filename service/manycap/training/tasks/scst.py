@@ -27,7 +27,7 @@ _LONGEST = 24
 class ScstTask(Task[CaptionNetwork]):
     def __init__(self, network: CaptionNetwork, stage: Stage, corpus: Corpus) -> None:
         super().__init__(network, stage)
-        self.corpus = corpus
+        self.subjects, self.held_out = corpus.training + corpus.texts, corpus.validation
         self.reward = Reward(corpus.training, corpus.vocabulary.decode)
         self.validation_reward = Reward(corpus.validation, corpus.vocabulary.decode)
 
@@ -38,9 +38,9 @@ class ScstTask(Task[CaptionNetwork]):
 
     def training_step(self, batch: Batch) -> Tensor:
         decoder = self.network.decoder
-        image = decoder.remember(self.network.encode(batch.features.float(), batch.kept))
+        image = decoder.remember(batch.regions(self.network))
         beams = beam_search(decoder, image, _BEAM)
-        rewards = _rewards(self.reward, self.corpus.training, batch, beams)
+        rewards = _rewards(self.reward, self.subjects, batch, beams)
         self.log("reward", rewards.mean(), prog_bar=True)
         advantages = (rewards - rewards.mean(1, keepdim=True)).flatten()
         targets = beams.flatten(0, 1)
@@ -52,7 +52,7 @@ class ScstTask(Task[CaptionNetwork]):
         beams = beam_search(
             decoder, decoder.remember(self.network.encode(batch.features.float())), 1
         )
-        reward = _rewards(self.validation_reward, self.corpus.validation, batch, beams).mean()
+        reward = _rewards(self.validation_reward, self.held_out, batch, beams).mean()
         self.log("val_reward", reward, batch_size=len(beams), prog_bar=True, sync_dist=True)
 
 

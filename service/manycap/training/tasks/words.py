@@ -2,7 +2,6 @@
 
 from typing import TypeVar
 
-import torch
 from torch import Tensor
 
 from manycap.engine.vocabulary import PADDING
@@ -17,18 +16,12 @@ class WordsTask(Task[Network]):
     def losses(self, batch: Batch) -> dict[str, Tensor]:
         """Nats by name, summed over the batch."""
         decoder = self.network.decoder
-        image = decoder.remember(self.regions(batch))
+        image = decoder.remember(batch.regions(self.network))
         logits = decoder(decoder.embed(inputs_for(batch.targets)), image).logits
         return {"cross_entropy": cross_entropy(logits, batch.targets).sum()}
 
     def objective(self, losses: dict[str, Tensor], tokens: int) -> Tensor:
         return losses["cross_entropy"]
-
-    def regions(self, batch: Batch) -> Tensor:
-        regions = [self.network.encode_cues(batch.cues)] if len(batch.cues) else []
-        if len(batch.features):
-            regions.insert(0, self.network.encode(batch.features.float(), batch.kept))
-        return torch.cat(regions)
 
     def training_step(self, batch: Batch) -> Tensor:
         losses, tokens = self.losses(batch), int((batch.targets != PADDING).sum())
