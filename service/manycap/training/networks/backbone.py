@@ -44,4 +44,6 @@ class Backbone(nn.Module):
 def as_features(regions: Tensor, early: Tensor) -> Tensor:
     """[batch, row, channel], from the last block's output and input."""
     early = nn.functional.layer_norm(early, early.shape[-1:])
-    return torch.cat([regions, early.mean(1, keepdim=True)], 1)
+    # ONNX Runtime's own mean rounds differently as the batch grows.
+    total = sum(early[:, 1:].split(1, 1), early[:, :1])
+    return torch.cat([regions, total / early.shape[1]], 1)
