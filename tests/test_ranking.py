@@ -14,7 +14,7 @@ from manycap.settings import Settings
 from manycap.training import distillation
 from manycap.training.corpus import Corpus, Subject
 from manycap.training.heads import bundled_network
-from manycap.training.recipes import Stage
+from manycap.training.sampling import Chooser
 
 TEXTS = ["a dog runs on grass", "the dog runs", "a brown dog runs on the beach", "cat", "cat"]
 SENTENCES = [text.split() for text in TEXTS]
@@ -79,10 +79,9 @@ def test_distillation_keeps_only_what_serving_could_say(model, network, features
     ended = ["a dog runs", "a cat sits", "a cat sits", "a cat sits on a", "a cat and a cat"]
     samples = [[*vocabulary.encode(text.split()), BOUNDARY, PADDING] for text in ended]
     samples.append(vocabulary.encode(["a", "cat", "lies"]))
-    kept = distillation.Chooser(network, vocabulary)(
-        features["cat"], samples, [-5.0] * len(samples)
-    )
-    assert [" ".join(vocabulary.decode(one)) for one in kept] == ["a cat sits", "a dog runs"]
+    chooser = Chooser(network, vocabulary, Balance(likelihood=1, expected_words=1))
+    kept = chooser.ranked(features["cat"], samples, [-5.0] * len(samples), len(samples))
+    assert [" ".join(vocabulary.decode(one)) for one, _ in kept] == ["a cat sits", "a dog runs"]
 
 
 def test_distilled_captions_suit_their_photos_and_are_sampled_once(
@@ -96,8 +95,7 @@ def test_distilled_captions_suit_their_photos_and_are_sampled_once(
     corpus = Corpus(vocabulary, photos, [], [])
 
     def distilled(teachers):
-        stage = Stage("words", epochs=1, rate=1, distilled=3)
-        return distillation.distilled(teachers, corpus, stage, file).training
+        return distillation.distilled(teachers, corpus, 3, file).training
 
     assert distilled({"hcva": network}) == photos  # too few
     monkeypatch.setattr(distillation, "_FEWEST_PHOTOS", 2)

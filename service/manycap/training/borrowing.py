@@ -3,6 +3,7 @@
 One caption says little about what the next person would write. Those of like photos say more.
 """
 
+from copy import deepcopy
 from dataclasses import replace
 
 import torch
@@ -27,11 +28,10 @@ def with_borrowed(corpus: Corpus, expected_words: ExpectedWords, count: int) -> 
     offered = shares_of(lenders, tokens)
     rarity = -(offered.mean(0) + 1e-6).log()
     offered = normalize(offered.mul_(rarity), out=offered).to(device, precision)
-    was_training, training = expected_words.training, []
-    expected_words.eval()
+    without_dropout, training = deepcopy(expected_words).eval(), []
     for start in range(0, len(corpus.training), _PHOTOS_AT_ONCE):
         photos = corpus.training[start : start + _PHOTOS_AT_ONCE]
-        guessed = expected_words(gists_of(photo.features for photo in photos)).sigmoid()
+        guessed = without_dropout(gists_of(photo.features for photo in photos)).sigmoid()
         captions = torch.tensor([[len(photo.captions)] for photo in photos])
         wanted = (captions * shares_of(photos, tokens) + _GUESS_WORTH * guessed) * rarity
         nearest = (wanted.to(device, precision) @ offered.T).topk(count).indices.tolist()
@@ -39,5 +39,4 @@ def with_borrowed(corpus: Corpus, expected_words: ExpectedWords, count: int) -> 
             replace(photo, borrowed=[caption for at in found for caption in lenders[at].captions])
             for photo, found in zip(photos, nearest, strict=True)
         ]
-    expected_words.train(was_training)
     return replace(corpus, training=training)

@@ -3,6 +3,7 @@
 The decoder then learns from them to read topics, as it will on real photos.
 """
 
+from copy import deepcopy
 from dataclasses import replace
 
 import torch
@@ -24,9 +25,8 @@ def with_imagined(corpus: Corpus, expected_words: ExpectedWords) -> Corpus:
     if len(photos) < _FEWEST_PHOTOS:
         return corpus
     photos = photos[:: 1 + len(photos) // _MOST_PHOTOS]
-    tokens, was_training = len(corpus.vocabulary.pieces), expected_words.training
-    topics = expected_words.eval().topics(gists_of(photo.features for photo in photos))
-    expected_words.train(was_training)
+    tokens, without_dropout = len(corpus.vocabulary.pieces), deepcopy(expected_words).eval()
+    topics = without_dropout.topics(gists_of(photo.features for photo in photos))
     words = shares_of(photos, tokens).sqrt_()
     topics_for = ridge(words, topics, _PENALTY)
     errors, texts = (topics - topics_for(words)).numpy(), []

@@ -64,7 +64,9 @@ class PhotoCourse(Course):
             corpus = with_borrowed(corpus, network.expected_words, stage.borrowed)
         with in_turn():
             if stage.distilled:
-                corpus = distilled(self.teachers, corpus, stage, self.out / "distilled.json")
+                corpus = distilled(
+                    self.teachers, corpus, stage.distilled, self.out / "distilled.json"
+                )
             if stage.self_taught:
                 corpus = self_taught(network, corpus, stage.self_taught, self.out / "taught.json")
         if stage.imagined:

@@ -20,6 +20,7 @@ from manycap.engine.images import SIDE, as_shown
 from manycap.settings import Settings
 from manycap.training.corpus import Corpus, Subject
 from manycap.training.features import cached_features, features_of
+from manycap.training.networks.expected_words import pooled
 from manycap.training.regression import ridge
 
 _FEWEST_ORIGINALS, _MOST_ORIGINALS = 200, 1500
@@ -74,19 +75,15 @@ def _fitted(originals: Sequence[Subject], settings: Settings) -> Callable[[Tenso
                 small.save(copy, quality=_THUMBNAIL_QUALITY)
         coarse = features_of(cached_features(copies, settings))
     lacks = features_of(one.features for one in originals) - coarse
-    regions, spread = coarse[:, :REGIONS], _pooled(coarse).std(0)
+    regions, whole = coarse[:, :REGIONS], pooled(coarse).flatten(1)
     by_region = ridge(regions, lacks[:, :REGIONS], _REGION_PENALTY * REGIONS * len(coarse))
     lacks[:, :REGIONS] -= by_region(regions)
-    by_photo = ridge(_pooled(coarse) / spread, _pooled(lacks), _PHOTO_PENALTY * len(coarse))
+    spread = whole.std(0)
+    by_photo = ridge(whole / spread, pooled(lacks).flatten(1), _PHOTO_PENALTY * len(coarse))
 
     def restore(features: Tensor) -> Tensor:
-        for_regions, for_early = by_photo(_pooled(features) / spread)[:, None].split(
-            FEATURE_WIDTH, -1
-        )
+        lacking = by_photo(pooled(features).flatten(1) / spread)
+        for_regions, for_early = lacking[:, None].split(FEATURE_WIDTH, -1)
         return features + torch.cat([by_region(features[:, :REGIONS]) + for_regions, for_early], 1)
 
     return restore
-
-
-def _pooled(features: Tensor) -> Tensor:
-    return torch.cat([features[:, :REGIONS].mean(1), features[:, REGIONS]], 1)

@@ -3,7 +3,6 @@
 SCST compares five beams that are much alike. This looks among dozens of samples too.
 """
 
-import json
 from collections.abc import Iterator, Sequence
 from copy import deepcopy
 from dataclasses import replace
@@ -14,12 +13,11 @@ import torch
 from rich.progress import track
 
 from manycap.engine.heads.ranking import Balance
-from manycap.files import replacing
 from manycap.training.corpus import Corpus, Subject
-from manycap.training.distillation import Chooser, sample
 from manycap.training.features import fastest_placement, features_of
 from manycap.training.networks.decoder import CaptionNetwork
 from manycap.training.reward import Reward
+from manycap.training.sampling import Chooser, recaptioned, sample
 from manycap.training.tasks.scst import beam_search
 
 _FEWEST_PHOTOS, _MOST_PHOTOS, _PHOTOS_AT_ONCE = 5000, 24_000, 16
@@ -30,7 +28,7 @@ _BORROWED_WORTH = 8  # A photo's own captions hold much that its features do not
 
 
 def self_taught(network: CaptionNetwork, corpus: Corpus, count: int, file: Path) -> Corpus:
-    """Each photo's best `count` replace its captions. `file` keeps them for a resumed run."""
+    """Each photo's best `count` replace its captions."""
     if len(corpus.training) < _FEWEST_PHOTOS:
         return corpus
     weights = np.sqrt([len(photo.captions) for photo in corpus.training])
@@ -38,15 +36,8 @@ def self_taught(network: CaptionNetwork, corpus: Corpus, count: int, file: Path)
         len(weights), min(len(weights), _MOST_PHOTOS), replace=False, p=weights / weights.sum()
     )
     photos = [corpus.training[at] for at in chosen]
-    if not file.exists():
-        written = [captions[:count] for captions in _best_first(network, photos, corpus)]
-        with replacing(file) as partial:
-            partial.write_text(json.dumps(written))
-    training = [
-        replace(photo, captions=captions or photo.captions)
-        for photo, captions in zip(photos, json.loads(file.read_bytes()), strict=True)
-    ]
-    return replace(corpus, training=training)
+    written = (captions[:count] for captions in _best_first(network, photos, corpus))
+    return replace(corpus, training=recaptioned(photos, written, file))
 
 
 @torch.inference_mode()

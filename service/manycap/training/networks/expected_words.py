@@ -30,7 +30,11 @@ class ExpectedWords(nn.Module):
         return self.narrow(self.dropout(hidden))
 
 
+def pooled(features: Tensor) -> Tensor:
+    """[photo, 2, channel]: the mean of the regions, and the early row."""
+    return torch.stack([features[:, :REGIONS].mean(1), features[:, REGIONS]], 1)
+
+
 def gists(features: Tensor) -> Tensor:
     """The engine's `gist`, for a batch."""
-    rows = torch.stack([features[:, :REGIONS].mean(1), features[:, REGIONS]], 1)
-    return nn.functional.normalize(rows, dim=-1).flatten(1)
+    return nn.functional.normalize(pooled(features), dim=-1).flatten(1)
