@@ -122,6 +122,23 @@ def test_negative_words_go_on_things(model):
     ]
 
 
+@pytest.mark.parametrize(
+    ("style", "text"),
+    [
+        ("negative", "A tall building with a clock tower on top of it."),
+        ("negative", "A large building with a clock tower in front of it."),
+        ("positive", "A black dog is running on the beach."),
+        ("positive", "A man is doing a trick on a skateboard."),
+    ],
+)
+def test_an_adjective_goes_in_cleanly(model, style, text):
+    captions = restyled(model, [text], style, seeds=range(24))
+    assert len(captions) == 24
+    for caption in captions:
+        assert len(caption.text.split()) == len(text.split()) + 1
+        assert not re.search(rf"\b[Aa] best|({'|'.join(added(caption))}) it\b", caption.text)
+
+
 @pytest.mark.parametrize("style", STYLES)
 def test_restyling_keeps_the_content_even_rare_words(model, style):
     texts = [

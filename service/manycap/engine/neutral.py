@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from manycap.engine.rules import LINKING
+from manycap.engine.rules import ARTICLES, LINKING
 
 Sourced = list[tuple[str, int]]  # each word with the index of the word that it stands for
 
@@ -69,7 +69,6 @@ _PLURALS = {"person": "people", "child": "children"} | {
     noun: f"{noun}s" for noun in _NOUNS if f"{noun}s" in _NOUNS
 }
 _PLURAL_VERBS = {"is": "are", "was": "were", "has": "have", "does": "do", "goes": "go"}
-_ARTICLES = ("a", "an", "the")
 _SEXES = ("male", "female")
 _NOUN_ENDINGS = ("ers", "ors", "ists", "ents", "etes", "ians", "ults", "ends", "tennis", "ss")
 
@@ -130,9 +129,9 @@ def _with_pairs_merged(sourced: Sourced) -> Sourced:
         between = following[: following.index(noun)]
         if noun in _PLURALS.values() and not between:
             return _with_pairs_merged([*sourced[: first + 1], *rest])
-        if noun not in _PLURALS or not LINKING.isdisjoint(set(between) - set(_ARTICLES)):
+        if noun not in _PLURALS or not LINKING.isdisjoint(set(between) - set(ARTICLES)):
             continue
-        articles = [at for at in range(max(0, first - 3), first) if words[at] in _ARTICLES]
+        articles = [at for at in range(max(0, first - 3), first) if words[at] in ARTICLES]
         if articles or first == 0:
             start, source = articles[-1] if articles else 0, sourced[first][1]
             shared = [

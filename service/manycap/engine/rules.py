@@ -22,6 +22,7 @@ _LINKING_WORDS = """
     was were has have be being very some
 """
 LINKING = frozenset(_LINKING_WORDS.split())
+ARTICLES = ("a", "an", "the")
 _JOINING = ("and", "or", "&")
 _LETTERS, _PLURAL = re.compile(r"[^\W\d_]+"), re.compile(r"(?<=ch|sh|ss|is)es$|s$")
 # Neither matches a capital, a digit or a joining word: "an LED", "an 8", "A and B".

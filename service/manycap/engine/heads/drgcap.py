@@ -9,6 +9,7 @@ import numpy as np
 
 from manycap.engine.bundle import MEMORY
 from manycap.engine.decoder import Decoding, Task
+from manycap.engine.fluency import is_fluent
 from manycap.engine.heads.base import Head, Parts
 from manycap.engine.heads.sentences import Sentence, sentences_of
 from manycap.engine.memory import Memory, StyleMemory
@@ -156,14 +157,14 @@ class Drgcap(Head):
         )
 
     def _version(self, draft: Draft, attempt: Attempt, query: Query) -> _Version | None:
-        words = self.rules.shown(draft.words)
+        words, phrase = self.rules.shown(draft.words), self.vocabulary.decode(attempt.phrase)
         said, given = content_words(words), content_words(attempt.words)
-        retrieved = content_words(self.vocabulary.decode(attempt.phrase)) - given - PRONOUNS
+        retrieved = content_words(phrase) - given - PRONOUNS
         kept = len(said & given) / max(1, len(given))
         if (
             kept < _MIN_KEPT
             or not said & retrieved
-            or not (attempt.is_ending or _ends_alike(words, attempt.words))
+            or not is_fluent(words, attempt.words, phrase, attempt.is_ending)
             or not pronouns_agree(words, attempt.words)
             or not is_tactful(words, attempt.words)
         ):
@@ -179,12 +180,6 @@ class Drgcap(Head):
             draft = draft._replace(attention=_maps(words, attempt.factual))
         sentences = sentences_of([draft], self.rules, query)
         return _Version(score, sentences[0], attempt.factual.text) if sentences else None
-
-
-def _ends_alike(words: Sequence[str], factual: Sequence[str]) -> bool:
-    """A generator that finds no place for an adjective leaves it dangling at the end."""
-    ours, theirs = ([word.lower() for word in one] for one in (words, factual))
-    return ours[-1] == theirs[-1] and ours.count(ours[-1]) == theirs.count(ours[-1])
 
 
 def _maps(words: Sequence[str], factual: Caption) -> tuple[Floats, ...]:
