@@ -79,7 +79,7 @@ def test_distillation_keeps_only_what_serving_could_say(model, network, features
     ended = ["a dog runs", "a cat sits", "a cat sits", "a cat sits on a", "a cat and a cat"]
     samples = [[*vocabulary.encode(text.split()), BOUNDARY, PADDING] for text in ended]
     samples.append(vocabulary.encode(["a", "cat", "lies"]))
-    chooser = Chooser(network, vocabulary, Balance(likelihood=1, expected_words=1))
+    chooser = Chooser(network, vocabulary, distillation._BALANCE)
     kept = chooser.ranked(features["cat"], samples, [-5.0] * len(samples), len(samples))
     assert [" ".join(vocabulary.decode(one)) for one, _ in kept] == ["a cat sits", "a dog runs"]
 

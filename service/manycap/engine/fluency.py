@@ -3,7 +3,7 @@
 from collections import Counter
 from collections.abc import Sequence
 
-from manycap.engine.rules import ARTICLES, LINKING
+from manycap.engine.rules import ARTICLES, LINKING, content_words
 
 _SUPERLATIVES = ("best", "worst")
 _TAKE_NO_ADJECTIVE = frozenset(("it", "him", "them", "me", "us"))
@@ -24,7 +24,7 @@ def is_fluent(
 
 def _stutters(sentence: list[str], plain: list[str], phrase: list[str]) -> bool:
     """As in "a tall bad tall building"."""
-    return not (set(plain) - LINKING).isdisjoint(Counter(sentence) - Counter(plain + phrase))
+    return not content_words(plain).isdisjoint(Counter(sentence) - Counter(plain + phrase))
 
 
 def _drops_an_article(sentence: list[str], plain: list[str]) -> bool:

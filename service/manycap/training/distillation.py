@@ -44,6 +44,7 @@ def _best(
     for start in track(range(0, len(photos), _PHOTOS_AT_ONCE), "Sampling captions"):
         torch.manual_seed(start)
         features = features_of(photo.features for photo in photos[start : start + _PHOTOS_AT_ONCE])
-        samples, log_probs = sample(teachers, features.to(device, precision))
+        placed = features.to(device, precision)
+        samples, log_probs = sample(teachers, [one.encode(placed) for one in teachers.values()])
         for drawn in zip(features.numpy(), samples.tolist(), log_probs.tolist(), strict=True):
             yield [tokens for tokens, _ in chooser.ranked(*drawn, count)]

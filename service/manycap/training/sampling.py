@@ -73,13 +73,16 @@ class Chooser:
         return None
 
 
-def sample(teachers: Teachers, features: Tensor) -> tuple[Tensor, Tensor]:
-    """Targets, [photo, sample, position], and their log-probabilities. Some may have no end."""
+def sample(teachers: Teachers, regions: Sequence[Tensor]) -> tuple[Tensor, Tensor]:
+    """Targets, [photo, sample, position], and their log-probabilities. Some may have no end.
+
+    `regions` holds each teacher's encoding of the photos.
+    """
     decoders = [one.decoder for one in teachers.values()]
-    images = [one.decoder.remember(one.encode(features)) for one in teachers.values()]
+    images = [decoder.remember(one) for decoder, one in zip(decoders, regions, strict=True)]
     shares = [_SAY[head] / sum(_SAY[one] for one in teachers) for head in teachers]
     caches: list[list[Attended]] = [[] for _ in teachers]
-    shape, device = (len(features), _SAMPLES), features.device
+    shape, device = (len(regions[0]), _SAMPLES), regions[0].device
     rows = torch.arange(shape[0] * shape[1], device=device)
     targets = torch.full((len(rows), _LONGEST), PADDING, device=device)
     log_probs, ended = torch.zeros(len(rows), device=device), rows < 0

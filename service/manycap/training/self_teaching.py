@@ -52,10 +52,9 @@ def _best_first(
         torch.manual_seed(start)
         some = photos[start : start + _PHOTOS_AT_ONCE]
         features = features_of(photo.features for photo in some)
-        placed = features.to(device, precision)
-        image = network.decoder.remember(network.encode(placed))
-        beams = beam_search(network.decoder, image, _BEAM).tolist()
-        samples = sample({"epspa": network}, placed)[0].tolist()
+        regions = network.encode(features.to(device, precision))
+        beams = beam_search(network.decoder, network.decoder.remember(regions), _BEAM).tolist()
+        samples = sample({"epspa": network}, [regions])[0].tolist()
         for at, photo in enumerate(some):
             found = beams[at] + samples[at]
             ranked = chooser.ranked(features[at].numpy(), found, [0.0] * len(found), len(found))
